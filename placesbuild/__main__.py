@@ -1,0 +1,3 @@
+from placesbuild.cli import main
+
+main()

@@ -1,0 +1,46 @@
+"""Options and printing that the commands share."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from placesbuild.files import to_json
+
+WorkspaceArgument = Annotated[Path, typer.Argument(metavar="WORKSPACE", help="The workspace's folder.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+OutOption = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Write tables, figures and report.html in this folder.")
+]
+SeedOption = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same result.")]
+MapOption = Annotated[
+    str | None, typer.Option("--map", metavar="NAME|FILE", help="Synonyms and merges of category names.")
+]
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def print_json(result: object) -> None:
+    print(to_json(result))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
+    """Columns that are never cut or wrapped, the first to the left and the others to the right."""
+    from rich.cells import cell_len
+
+    lines = [[_cell(value) for value in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    if title:
+        typer.secho(_cell(title), bold=True)
+    for number, line in enumerate(lines):
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = [line[0] + gaps[0], *(gap + cell for gap, cell in zip(gaps[1:], line[1:], strict=True))]
+        typer.secho("  ".join(cells), dim=number == 0)
+    print()
+
+
+def _cell(value: object) -> str:
+    """Names come from the web, so they get no say over the terminal."""
+    return f"{value:,}" if type(value) is int else _CONTROL_CHARACTERS.sub("?", str(value))

@@ -1,0 +1,1 @@
+"""Bringing images into a workspace: crawl and add."""

@@ -1,0 +1,9 @@
+"""Errors whose message is meant for the user."""
+
+
+class PlacesbuildError(Exception):
+    """The job cannot be done; the message names the cause in one sentence."""
+
+
+class UsageError(PlacesbuildError):
+    """An option or setting has a value that can never work."""

@@ -1,0 +1,54 @@
+"""References to encoded images: small values that a worker process can be sent."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Protocol
+
+from placesbuild.imaging.measurement import MAX_BYTES, Measurement, UnreadableImage
+
+
+class ImageRef(Protocol):
+    def read(self) -> bytes:
+        """The encoded image. Raises OSError or UnreadableImage."""
+
+    def stamp(self) -> str:
+        """Text, cheap to get, that names this image and changes whenever its bytes may have."""
+
+
+class FileRef(NamedTuple):
+    path: str
+    """Absolute, since workers may have another current folder."""
+
+    def read(self) -> bytes:
+        with open(self.path, "rb", buffering=0) as stream:
+            if os.fstat(stream.fileno()).st_size > MAX_BYTES:
+                raise UnreadableImage("file too large")
+            return stream.read()
+
+    def stamp(self) -> str:
+        status = os.stat(self.path)
+        # `ascii` keeps a name that is not valid UTF-8 storable.
+        return f"{self.path!a}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+class Picture(Protocol):
+    """An image that has been measured: what features and the duplicate finder take."""
+
+    @property
+    def ref(self) -> ImageRef: ...
+
+    @property
+    def measurement(self) -> Measurement: ...
+
+
+def read_all(refs: Iterable[ImageRef]) -> Iterator[bytes | str]:
+    """Each image's bytes, or the reason why they cannot be read."""
+    for ref in refs:
+        try:
+            yield ref.read()
+        except FileNotFoundError:
+            yield "missing file"
+        except OSError:
+            yield "unreadable file"
+        except UnreadableImage as reason:
+            yield str(reason)

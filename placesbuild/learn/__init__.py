@@ -1,0 +1,1 @@
+"""Features, the SVM, models, training and prediction."""

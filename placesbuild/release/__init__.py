@@ -1,0 +1,1 @@
+"""Splits, export and the dataset card."""

@@ -1,0 +1,1 @@
+"""Search services, a file for each."""

@@ -1,0 +1,1 @@
+"""Density and diversity, cross-dataset generalisation, probes and audits."""

@@ -1,0 +1,1 @@
+"""Workspaces and the cache: the only package that speaks SQL."""

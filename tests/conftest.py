@@ -1,0 +1,27 @@
+import os
+
+import pytest
+
+from tests.support import DATA
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_cache(tmp_path_factory):
+    """One cache for the whole run, so that no photograph is embedded twice, and never the user's own."""
+    base = tmp_path_factory.getbasetemp()
+    run = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ["PLACESBUILD_CACHE"] = os.environ.get("PLACESBUILD_TEST_CACHE", str(run / "cache"))
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PLACESBUILD_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not DATA.is_dir():
+        pytest.skip(f"the real photographs are not at {DATA}; PLACESBUILD_TEST_DATA names another folder")
+    return DATA
