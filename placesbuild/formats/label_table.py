@@ -1,19 +1,234 @@
 """A table of file names and labels, beside the images."""
 
-from collections.abc import Callable, Iterator
+import logging
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
+from placesbuild.errors import PlacesbuildError
+from placesbuild.formats.class_names import is_class_file
+from placesbuild.formats.columns import meanings, provenance
 from placesbuild.formats.dataset import Sample
+from placesbuild.formats.layout import (
+    IMAGE_SUFFIXES,
+    Samples,
+    Unusable,
+    in_split_order,
+    inside,
+    may_be_image,
+    scan,
+    split_called,
+    split_mentioned,
+)
 from placesbuild.imaging.refs import FileRef
-from placesbuild.tables import read_rows
+from placesbuild.tables import Row, column_key, read_rows
+
+_HEAD_ROWS = 500
+_FILE_HEADINGS = ("filename", "file", "path", "filepath", "imagepath", "image", "imagename", "imageid", "name", "id")
+
+log = logging.getLogger(__name__)
 
 
-def read(path: Path) -> Callable[[], Iterator[Sample]] | None:
-    table = path / "labels.csv"
+class _Files:
+    """A dataset's images, by the ways in which tables name them: path, file name or stem, in any case."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = f"{root}/"
+        self._by_stem: dict[str, tuple[str, ...]] = {}
+        waiting = [""]
+        for folder in waiting:
+            folders, files = scan(self.root + folder)
+            waiting += (f"{folder}{name}/" for name in folders)
+            for name in filter(may_be_image, files):
+                key = _stem_key(name)
+                self._by_stem[key] = (*self._by_stem.get(key, ()), folder + name)
+
+    def matches(self, cell: str, hints: tuple[str, ...] = ()) -> list[str]:
+        """The files that a cell may mean. Where several do, the folders named in `hints` decide."""
+        name = _composed(cell).replace("\\", "/").removeprefix(self.root).removeprefix("./")
+        found = list(self._by_stem.get(_stem_key(name.rpartition("/")[2]), ()))
+        if "/" in name:
+            tail = "/" + _stem(name).casefold()
+            found = [file for file in found if f"/{_stem(_composed(file))}".casefold().endswith(tail)]
+        if len(found) > 1:
+            found = [file for file in found if f"/{file}".endswith(f"/{name}")] or found
+            found = [file for file in found if f"/{_stem(file)}".endswith(f"/{name}")] or found
+            found = [file for file in found if "/" in name and name in (file, _stem(file))] or found
+            for hint in hints:
+                found = [file for file in found if hint in _folders_and_splits(file)] or found
+        return found
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def _stem(name: str) -> str:
+    return name.rpartition(".")[0] if name.lower().endswith(IMAGE_SUFFIXES) else name
+
+
+def _stem_key(name: str) -> str:
+    """Spreadsheets turn `007` into `7`."""
+    stem = _stem(_composed(name)).casefold()
+    return stem.lstrip("0") or "0" if stem.isdecimal() else stem
+
+
+def _folders_and_splits(file: str) -> set[str | None]:
+    folders = file.split("/")[:-1]
+    return {*folders, *map(split_mentioned, folders)}
+
+
+class _Table(NamedTuple):
+    file: Path
+    split: str | None
+    skip: int
+    """Rows of titles and headings."""
+    columns: dict[str, int]
+    """By meaning, with `file` among them."""
+    header: list[str]
+
+
+def read(path: Path) -> Samples | None:
+    folder = path if path.is_dir() else path.parent
+    candidates = _table_files(path)
+    if not candidates:
+        return None
+    files = _Files(folder)
+    tables, faults = [], []
+    for file, split in in_split_order(candidates, folder):
+        try:
+            tables.append(_understand(file, split, files))
+        except Unusable as fault:
+            faults.append(fault)
+    if not tables:
+        raise faults[0]
+    tables = [table for table in tables if "submission" not in table.file.name.lower()] or tables
+    tables = [table for table in tables if table.split] or tables
+    tables = [table for table in tables if table.split or table.file.stem.lower() == "labels"] or tables
+    if len({(table.split, table.file.parent) for table in tables}) < len(tables):
+        names = ", ".join(table.file.name for table in tables)
+        raise PlacesbuildError(f"{folder} has several label tables ({names}); name the one to read.")
+    warn = cache(log.warning)
+    for fault in faults:
+        warn("Left out: %s", str(fault))
 
     def samples() -> Iterator[Sample]:
-        files = {file.stem: str(file) for file in (path / "images").iterdir()}
-        for _, (stem, label) in read_rows(table):
-            yield Sample(FileRef(files[stem]), files[stem], label)
+        for table in tables:
+            unlabelled = 0
+            for sample in _samples(table, files):
+                if sample.category:
+                    yield sample
+                else:
+                    unlabelled += 1
+            if unlabelled:
+                warn("Left out the rows of %s that have no label: %d.", table.file, unlabelled)
 
-    return samples if table.is_file() else None
+    return samples
+
+
+def _table_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path] if path.suffix.lower() in (".csv", ".tsv", ".txt") else []
+    for folders in ([path], [path / name for name in scan(path)[0] if split_called(name)]):
+        found = [folder / name for folder in folders for name in scan(folder)[1] if _is_table(name.lower())]
+        if found:
+            return found
+    return []
+
+
+def _is_table(name: str) -> bool:
+    is_text_table = name.endswith(".txt") and not is_class_file(name) and ("label" in name or split_mentioned(name))
+    return name.endswith((".csv", ".tsv")) or bool(is_text_table)
+
+
+def _rows(file: Path) -> Iterator[Row]:
+    """A text file may have only a space between the name and the label."""
+    spaced = file.suffix.lower() == ".txt"
+    for line, cells in read_rows(file):
+        yield Row(line, cells[0].split(maxsplit=1) if spaced and len(cells) == 1 else cells)
+
+
+def _understand(file: Path, split: str | None, files: _Files) -> _Table:
+    """Find the header, if any, and the columns, from the first rows."""
+    head = [cells for _, cells in islice(_rows(file), _HEAD_ROWS)]
+    hits = [{column for column, cell in enumerate(cells) if cell and files.matches(cell)} for cells in head]
+    counts = Counter(column for columns in hits for column in columns)
+    if not counts:
+        for line, cells in islice(_rows(file), _HEAD_ROWS):
+            for cell in cells:
+                if cell.lower().endswith(IMAGE_SUFFIXES):
+                    inside(cell.removeprefix(files.root), f"{file}, line {line}")
+        raise Unusable(f"{file} names none of the images under {files.root.rstrip('/')}.")
+    first = next(number for number, columns in enumerate(hits) if columns)
+    headed = [number for number in range(first) if _is_header(head[number])]
+    header = head[headed[-1]] if headed else []
+    keys = dict(enumerate(map(column_key, header)))
+    named = [column for key in _FILE_HEADINGS for column in counts if keys.get(column) == key]
+    # Labels or row numbers may happen to be the stems of files, but they repeat or have no suffix.
+    file_column = (named or sorted(counts, key=lambda column: _unlike_file_names(head, hits, column)))[0]
+    columns = {meaning: header.index(heading) for meaning, heading in meanings(tuple(header)).items()}
+    body = [cells for cells, found in zip(head, hits, strict=True) if file_column in found]
+    columns = _with_unnamed_columns(file, body, {**columns, "file": file_column})
+    if headed:
+        return _Table(file, split, headed[-1] + 1, columns, header)
+    labels = {_cell(cells, columns["label"]) for cells in body}
+    is_data = (
+        _cell(cells, columns["label"]) in labels or _cell(cells, file_column).lower().endswith(IMAGE_SUFFIXES)
+        for cells in head[:first]
+    )
+    return _Table(file, split, next((number for number, data in enumerate(is_data) if data), first), columns, header)
+
+
+def _is_header(cells: list[str]) -> bool:
+    named = "label" in meanings(tuple(cells)) or any(column_key(cell) in _FILE_HEADINGS for cell in cells)
+    return named and len(cells) > 1
+
+
+def _unlike_file_names(head: list[list[str]], hits: list[set[int]], column: int) -> tuple[int, int]:
+    names = {cells[column] for cells, found in zip(head, hits, strict=True) if column in found}
+    return -sum(name.lower().endswith(IMAGE_SUFFIXES) for name in names), -len(names)
+
+
+def _with_unnamed_columns(file: Path, body: list[list[str]], columns: dict[str, int]) -> dict[str, int]:
+    """Without a heading, the split column is known by its values, and the label's is the one that is left."""
+    if "label" in columns:
+        return columns
+    free = [column for column in range(max(map(len, body))) if column not in columns.values()]
+    values = {column: found for column in free if (found := {_cell(cells, column) for cells in body} - {""})}
+    splits = [column for column in values if all(map(split_called, values[column]))]
+    if splits and len(values) > 1:
+        columns = {"split": splits[0], **columns}
+        del values[splits[0]]
+    if len(values) > 1:
+        values = {column: found for column, found in values.items() if len(found) < len(body)} or values
+    if len(values) != 1 or (splits and "split" not in columns):
+        cause = "several columns that could be the label" if len(values) > 1 else "no column of labels"
+        raise Unusable(f"{file} has {cause}; give the right column the heading 'label'.")
+    return {**columns, "label": next(iter(values))}
+
+
+def _cell(cells: list[str], column: int) -> str:
+    return cells[column] if column < len(cells) else ""
+
+
+def _samples(table: _Table, files: _Files) -> Iterator[Sample]:
+    folder = table.file.parent
+    for line, cells in islice(_rows(table.file), table.skip, None):
+        values = {meaning: _cell(cells, column) for meaning, column in table.columns.items()}
+        if cells == table.header or not values["file"]:
+            continue
+        where = f"{table.file}, line {line}"
+        name = inside(values["file"].removeprefix(files.root), where)
+        split = split_called(values["split"]) if values.get("split") else table.split
+        if values.get("split") and not split:
+            raise PlacesbuildError(f"{where}: '{values['split']}' is not a split; use train, val or test.")
+        found = files.matches(name, (split or "", values["label"]))
+        if len(found) > 1:
+            raise PlacesbuildError(f"{where}: '{name}' could be {found[0]} or {found[1]}; give its whole path.")
+        path = files.root + found[0] if found else os.path.join(folder, name)
+        yield Sample(FileRef(path), path, values["label"], split, **provenance(values))
