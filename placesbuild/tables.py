@@ -1,7 +1,7 @@
 """Reading text lists and tables as people save and type them."""
 
 import csv
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from placesbuild.errors import PlacesbuildError
 
 _SAMPLE_BYTES = 2**22
 _SAMPLE_LINES = 200
-_SEPARATORS = "\t;,|"
+SEPARATORS = "\t;,|"
 
 
 class Row(NamedTuple):
@@ -60,7 +60,7 @@ def read_rows(path: Path, is_one_cell: Callable[[str], bool] = lambda line: Fals
 def _separator(lines: list[str], is_one_cell: Callable[[str], bool]) -> str:
     """The separator that splits the most lines, so that a title or a stray comma does not decide."""
     split_lines = {
-        mark: sum(len(next(csv.reader([line[:10_000]], delimiter=mark))) > 1 for line in lines) for mark in _SEPARATORS
+        mark: sum(len(next(csv.reader([line[:10_000]], delimiter=mark))) > 1 for line in lines) for mark in SEPARATORS
     }
     best = max(split_lines, key=lambda mark: split_lines[mark])
     if 2 * split_lines[best] < len(lines) or 2 * sum(is_one_cell(line.strip()) for line in lines) > len(lines):
@@ -71,3 +71,10 @@ def _separator(lines: list[str], is_one_cell: Callable[[str], bool]) -> str:
 def column_key(heading: str) -> str:
     """`Image URL`, `image_url` and `imageUrl` are one heading."""
     return "".join(filter(str.isalnum, heading.casefold()))
+
+
+def find_columns(header: Sequence[str], headings: Mapping[str, Sequence[str]]) -> dict[str, int]:
+    """The position of each field that the header has, given the keys of its possible headings, best first."""
+    keys = [column_key(cell) for cell in header]
+    found = {field: next((key for key in choices if key in keys), None) for field, choices in headings.items()}
+    return {field: keys.index(key) for field, key in found.items() if key}
