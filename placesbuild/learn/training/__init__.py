@@ -1,0 +1,1 @@
+"""The parts of training: from photographs to batches, and from batches to weights."""

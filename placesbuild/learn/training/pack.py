@@ -1,0 +1,124 @@
+"""Decoding images once, into records of one length that a batch can be cut from without decoding."""
+
+import hashlib
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+from PIL import Image
+
+from placesbuild.errors import PlacesbuildError
+from placesbuild.imaging.measurement import UnreadableImage
+from placesbuild.imaging.refs import ImageRef, Picture
+from placesbuild.learn.preprocessing import Preprocessing
+from placesbuild.parallel import batches, parallel_map
+from placesbuild.progress import progress
+from placesbuild.workspace.cache import cache_folder
+
+Records = NDArray[np.uint8]
+
+LARGEST_IN_MEMORY = 2**29  # bytes; a smaller pack is made again in seconds, and leaves nothing on disk
+_BATCH = 64
+# Below this side, halving the colour planes would lose detail that the source has.
+_SMALLEST_SUBSAMPLED = 128
+
+
+@dataclass(frozen=True)
+class Planes:
+    """A training record: the luma plane, and then Cb and Cr at half its side, as most JPEG files hold them."""
+
+    preprocessing: Preprocessing
+
+    @property
+    def side(self) -> int:
+        return round(self.preprocessing.size / self.preprocessing.crop)
+
+    @property
+    def colour_side(self) -> int:
+        if len(self.preprocessing.mean) == 1:
+            return 0
+        return self.side // 2 if self.side >= _SMALLEST_SUBSAMPLED else self.side
+
+    @property
+    def length(self) -> int:
+        return self.side**2 + 2 * self.colour_side**2
+
+    def __call__(self, data: bytes) -> bytes:
+        pixels = replace(self.preprocessing, size=self.side, crop=1.0).pixels(data)
+        if not self.colour_side:
+            return pixels.tobytes()
+        luma, *colour = Image.fromarray(pixels).convert("YCbCr").split()
+        smaller = (plane.resize((self.colour_side,) * 2, Image.Resampling.BOX) for plane in colour)
+        return b"".join(plane.tobytes() for plane in (luma, *smaller))
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """A validation record: the very pixels that `evaluate` would use."""
+
+    preprocessing: Preprocessing
+
+    @property
+    def length(self) -> int:
+        return self.preprocessing.size**2 * len(self.preprocessing.mean)
+
+    def __call__(self, data: bytes) -> bytes:
+        return self.preprocessing.pixels(data).tobytes()
+
+
+def pack(pictures: Sequence[Picture], layout: Planes | Pixels) -> Records:
+    """A row for each picture. A large pack is a memory map of a file in the cache, which later runs share."""
+    shape = (len(pictures), layout.length)
+    if shape[0] * shape[1] <= LARGEST_IN_MEMORY:
+        records = bytearray()
+        for block in _encode(pictures, layout):
+            records += block
+        return np.frombuffer(records, np.uint8).reshape(shape)
+    look = layout.preprocessing
+    key = hashlib.sha256(repr((type(layout).__name__, look.size, look.crop, look.squash, layout.length)).encode())
+    key.update(b"".join(picture.measurement.digest for picture in pictures))
+    file = cache_folder() / "packs" / f"{key.hexdigest()[:24]}.pack"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    # Of the ranks on a machine, one packs and the others wait.
+    with FileLock(file.with_suffix(".lock")):
+        if not file.exists() or file.stat().st_size != shape[0] * shape[1]:
+            _write(file, pictures, layout)
+    return np.memmap(file, np.uint8, "r", shape=shape)
+
+
+def _write(file: Path, pictures: Sequence[Picture], layout: Planes | Pixels) -> None:
+    # The name is fixed so that a killed run's draft, which may be huge, does not stay behind.
+    draft = file.with_suffix(".draft")
+    draft.unlink(missing_ok=True)
+    needed, free = len(pictures) * layout.length, shutil.disk_usage(file.parent).free
+    if needed > free:
+        raise PlacesbuildError(
+            f"Packing the images needs {needed / 1e9:.1f} GB, and {file.parent} has {free / 1e9:.1f} GB free; "
+            "delete old packs there, set PLACESBUILD_CACHE to a larger disk, or lower --size."
+        )
+    try:
+        with draft.open("wb") as stream:
+            stream.writelines(_encode(pictures, layout))
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _encode(pictures: Sequence[Picture], layout: Planes | Pixels) -> Iterator[bytes]:
+    tasks = ((layout, refs) for refs in batches((picture.ref for picture in pictures), _BATCH))
+    with progress("Packing", len(pictures)) as bar:
+        try:
+            for block in parallel_map(_encode_batch, tasks):
+                bar.update(len(block) // layout.length)
+                yield block
+        except UnreadableImage as error:
+            raise PlacesbuildError(f"An image that was whole when measured cannot be read now ({error}).") from error
+
+
+def _encode_batch(task: tuple[Callable[[bytes], bytes], list[ImageRef]]) -> bytes:
+    layout, refs = task
+    return b"".join(layout(ref.read()) for ref in refs)
