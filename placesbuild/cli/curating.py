@@ -1,3 +1,64 @@
+"""`dedupe` and `audit`."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from placesbuild.cli.inspecting import print_totals
+from placesbuild.cli.output import JsonOption, MapOption, OutOption, WorkspaceArgument, print_json, print_table
+from placesbuild.errors import PlacesbuildError
+from placesbuild.imaging.measurement import DEFAULT_MIN_SIZE
+
 commands = typer.Typer()
+
+HashOnlyOption = Annotated[
+    bool, typer.Option("--hash-only", help="Find copies without a model, and miss most crops, borders and mirrors.")
+]
+
+
+@commands.command()
+def dedupe(
+    workspace: WorkspaceArgument,
+    against: Annotated[
+        list[Path] | None, typer.Option(metavar="DATASET", help="Keep its photographs out, from now on. Repeatable.")
+    ] = None,
+    hash_only: HashOnlyOption = False,
+    forget_against: Annotated[bool, typer.Option("--forget-against", help="Undo every earlier --against.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Find copies of one photograph, and keep the best."""
+    from placesbuild.curate.dedupe import dedupe
+
+    result = dedupe(workspace, against=against or (), hash_only=hash_only, forget_against=forget_against)
+    return print_json(result) if as_json else print_totals(result.status)
+
+
+@commands.command()
+def audit(
+    datasets: Annotated[list[Path], typer.Argument(metavar="DATASET...", help="Labelled images, in any format.")],
+    min_size: Annotated[int, typer.Option(min=0, metavar="PIXELS", help="A shorter side is small.")] = DEFAULT_MIN_SIZE,
+    hash_only: HashOnlyOption = False,
+    category_map: MapOption = None,
+    fail_on_leaks: Annotated[
+        bool, typer.Option("--fail-on-leaks", help="Exit with 1 if splits or datasets share a photograph.")
+    ] = False,
+    out: OutOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Report bad files, copies, conflicting labels and leaks. Changes nothing."""
+    from placesbuild.report import audit as report
+    from placesbuild.report.page import write_page
+    from placesbuild.study.audit import audit
+
+    result = audit(datasets, min_size=min_size, hash_only=hash_only, category_map=category_map)
+    if out:
+        write_page(out, f"Audit of {', '.join(result.datasets)}", report.sections(result, out))
+    if as_json:
+        print_json(result)
+    else:
+        print_table(report.SUMMARY_HEADER, report.summary_rows(result))
+        if len(result.datasets) > 1:
+            print_table(["shared photographs", *result.shared], report.shared_rows(result))
+    if fail_on_leaks and result.leaks:
+        raise PlacesbuildError(f"Photographs in more than one split or dataset: {result.leaks:,}.")

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from placesbuild.categories import describe
 from placesbuild.collect.intake import Arrival, Intake
-from placesbuild.curate.dedupe import find_new_copies
+from placesbuild.collect.origins import storable
+from placesbuild.curate.dedupe import find_hash_copies
 from placesbuild.errors import PlacesbuildError
 from placesbuild.formats.dataset import Dataset, Sample
 from placesbuild.formats.readers import open_dataset
@@ -43,24 +44,24 @@ def add(workspace: Path | str, dataset: Path | str, *, min_size: int | None = No
         raise PlacesbuildError(f"The workspace cannot be inside the dataset that it is given, {source.path}.")
     with open_workspace(workspace, "create") as opened:
         pool.set_min_size(opened, min_size)
-        addition = pool.begin_addition(opened, _storable(str(source.path)))
+        addition = pool.begin_addition(opened, storable(str(source.path)))
         files = sum(1 for _ in source.samples())
         read, unreadable = _copy(opened, source, addition, files)
         with opened.transaction():
             pool.finish_addition(opened, addition)
-        find_new_copies(opened, hash_only=True)
+        find_hash_copies(opened)
         warn_unreadable(list(unreadable.items()), len(unreadable))
         return AddResult(source.name, files, read, unreadable, summarise(opened))
 
 
 def _copy(workspace: Workspace, dataset: Dataset, addition: int, files: int) -> tuple[int, dict[str, str]]:
-    category_id = cache(lambda name: pool.enter_category(workspace, describe(_storable(name))))
+    category_id = cache(lambda name: pool.enter_category(workspace, describe(storable(name))))
     entered: deque[dict[int, str]] = deque()
     read, unreadable = 0, dict[str, str]()
 
     def enter(samples: list[Sample]) -> list[Arrival]:
         with workspace.transaction():
-            origins = [pool.NewOrigin(_storable(sample.origin), sample.credit) for sample in samples]
+            origins = [pool.NewOrigin(storable(sample.origin), sample.credit) for sample in samples]
             ids = pool.enter_origins(workspace, origins)
             labels = [(id, category_id(sample.category), None) for id, sample in zip(ids, samples, strict=True)]
             pool.enter_candidates(workspace, labels, addition_id=addition)
@@ -84,11 +85,6 @@ def _copy(workspace: Workspace, dataset: Dataset, addition: int, files: int) -> 
 
 def _stamp(sample: Sample) -> str | None:
     try:
-        return _storable(sample.ref.stamp())
+        return storable(sample.ref.stamp())
     except OSError:
         return None
-
-
-def _storable(text: str) -> str:
-    """File names need not be valid Unicode."""
-    return text.encode(errors="backslashreplace").decode()

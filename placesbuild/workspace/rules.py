@@ -67,10 +67,11 @@ def decide(
     verdicts: list[tuple[Candidate, Verdict]] = []
     contenders = []
     votes = Counter(candidate.category_id for image in group.values() for candidate in image.candidates)
+    # A group shares a split, so it shares a benchmark too.
+    found_in = min((image.found_in for image in group.values() if image.found_in), default=None)
     for image_id, image in group.items():
         copies = [group[other] for other in matches.get(image_id, ())]
         fault = _fault(image, min_size)
-        found_in = image.found_in or min((copy.found_in for copy in copies if copy.found_in), default=None)
         opinions = {
             category_id: _opinion(category_id, image, copies)
             for category_id in {candidate.category_id for candidate in image.candidates}

@@ -65,8 +65,10 @@ CREATE TABLE queries (
     exhausted INTEGER NOT NULL DEFAULT 0,
     calls INTEGER NOT NULL DEFAULT 0,
     results INTEGER NOT NULL DEFAULT 0,
-    last_new INTEGER NOT NULL DEFAULT 0,  -- candidates that only the latest page brought
-    found INTEGER NOT NULL DEFAULT 0,     -- this and the next two count its candidates, by trigger
+    first_new INTEGER NOT NULL DEFAULT 0,  -- candidates that its first page was the first to bring
+    last_new INTEGER NOT NULL DEFAULT 0,   -- the same for its latest page
+    barren INTEGER NOT NULL DEFAULT 0,     -- pages in a row that brought none
+    found INTEGER NOT NULL DEFAULT 0,      -- this and the next two count its candidates, by trigger
     pending INTEGER NOT NULL DEFAULT 0,
     kept INTEGER NOT NULL DEFAULT 0,
     UNIQUE (category_id, source, text, filters)

@@ -1,0 +1,218 @@
+"""`crawl`: search or read a list, download, and drop what is small or a copy."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from placesbuild.categories import describe
+from placesbuild.collect.fetching import Fetcher
+from placesbuild.collect.origins import new_origin
+from placesbuild.collect.settings import CrawlSettings
+from placesbuild.collect.url_lists import read_urls
+from placesbuild.curate.dedupe import find_hash_copies
+from placesbuild.errors import PlacesbuildError, UsageError
+from placesbuild.imaging.refs import FileRef
+from placesbuild.parallel import batches
+from placesbuild.progress import progress
+from placesbuild.sources.licenses import allows, parse_licenses
+from placesbuild.web.transfers import PRIVATE_ADDRESS
+from placesbuild.workspace import frontier, pool
+from placesbuild.workspace.catalogue import Workspace, open_workspace
+from placesbuild.workspace.summary import Status, summarise
+
+if TYPE_CHECKING:
+    from placesbuild.collect.searching import Search, Searcher
+
+# The next round goes ahead when this much of one has been spent only waiting for paused hosts.
+_ROUND_PATIENCE = 30.0  # seconds
+# At the end, a pause is waited out if it is short, or if many URLs hang on it; else they stay pending.
+_SHORT_PAUSE = 60.0
+_PATIENCE_PER_URL = 5.0
+_LONGEST_PAUSE = 2 * 3600.0
+# Searching stops after this many downloads if not one gave an image, rather than spend the whole quota.
+_FRUITLESS_DOWNLOADS = 500
+_LIST_BATCH = 5000
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class CrawlResult:
+    calls: dict[str, int]
+    """Search calls in this run, by source."""
+    stored: int
+    """URLs that gave an image in this run."""
+    stopped_sources: dict[str, str]
+    """With the reason. The next run tries them again."""
+    postponed: int
+    """URLs left pending because their host asked for a long pause."""
+    status: Status
+
+
+def crawl(workspace: Path | str, settings: CrawlSettings) -> CrawlResult:
+    """Fill a workspace, which is made if it is new. Calling it again goes on where it stopped.
+
+    Raises PlacesbuildError if nothing usable came; what was learned is stored all the same.
+    """
+    search, enter_list = (None, _check_list(settings)) if settings.urls else (_check_search(settings), None)
+    with open_workspace(workspace, "create") as opened, ExitStack() as stack:
+        min_size = opened.min_size if settings.min_size is None else settings.min_size
+        if settings.store_size and settings.store_size < min_size:
+            raise UsageError(f"--store-size {settings.store_size} is below the minimum size, {min_size}.")
+        pool.set_min_size(opened, settings.min_size)
+        number = frontier.begin_crawl(opened)
+        if settings.retry_failed:
+            frontier.requeue(opened, "failed")
+        if settings.allow_private_hosts:
+            frontier.requeue(opened, "rejected", PRIVATE_ADDRESS)
+        fetcher = stack.enter_context(closing(Fetcher(opened, settings, number)))
+        searcher = None
+        if search:
+            from placesbuild.collect.searching import Searcher
+
+            searcher = stack.enter_context(closing(Searcher(opened, search)))
+            _search_and_download(opened, searcher, fetcher, number)
+        elif enter_list:
+            enter_list(opened)
+            with progress("Downloading", frontier.count_due(opened, number), "URLs") as bar:
+                fetcher.look_for_work()
+                _finish_downloads(opened, fetcher, number, lambda: bar.update(fetcher.outcomes.total() - bar.n))
+            find_hash_copies(opened)
+        result = CrawlResult(
+            calls=dict(searcher.calls) if searcher else {},
+            stored=fetcher.outcomes[""],
+            stopped_sources=searcher.stopped if searcher else {},
+            postponed=frontier.count_due(opened, number),
+            status=summarise(opened),
+        )
+        _require_something(result, searcher, fetcher)
+        for reason in result.stopped_sources.values():
+            log.warning("%s The same command will try that source again.", reason)
+        if result.postponed:
+            log.warning("%d URLs wait for hosts that asked for a long pause; run this again later.", result.postponed)
+        return result
+
+
+def _check_search(settings: CrawlSettings) -> "Search":
+    # Imported here because a crawl from a list has no use for the search services' client.
+    from placesbuild.collect.searching import prepare_search
+
+    search = prepare_search(settings)
+    for source in search.sources.values():
+        source.require_access()
+    return search
+
+
+def _check_list(settings: CrawlSettings) -> Callable[[Workspace], None]:
+    """Open the list before a workspace is made for it, and return the step that enters its rows."""
+    path = Path(str(settings.urls)).absolute()
+    licenses = parse_licenses(settings.license) if settings.license else ()
+    rows = (row for row in read_urls(path, settings.category) if allows(licenses, row[0].credit.license))
+    first = list(islice(rows, 1))
+    if not first:
+        raise PlacesbuildError(f"{path} holds no URLs{' with such a licence' if licenses else ''}.")
+    # Entering sixty million rows again would keep a resumed crawl waiting.
+    entered = f"list:{FileRef(str(path)).stamp()}:{settings.category!a}:{licenses}" if path.is_file() else ""
+
+    def enter(workspace: Workspace) -> None:
+        if entered and workspace.setting(entered):
+            return
+        category_id = cache(lambda name: pool.enter_category(workspace, describe(name)))
+        with progress("Reading the list", None, "URLs") as bar:
+            for batch in batches(chain(first, rows), _LIST_BATCH):
+                with workspace.transaction():
+                    ids = pool.enter_origins(workspace, [new_origin(hit) for hit, _ in batch])
+                    labels = [(id, category_id(name), None) for id, (_, name) in zip(ids, batch, strict=True)]
+                    pool.enter_candidates(workspace, labels)
+                    frontier.make_due(workspace, ids)
+                bar.update(len(batch))
+        workspace.remember(entered, True)
+
+    return enter
+
+
+def _search_and_download(workspace: Workspace, searcher: "Searcher", fetcher: Fetcher, number: int) -> None:
+    """Each round makes its planned calls while it downloads what earlier rounds found."""
+    with progress("Crawling", searcher.wanted, "kept") as bar:
+        bar.n = bar.last_print_n = bar.initial = searcher.filled()
+        shown = 0
+
+        def show() -> None:
+            nonlocal shown
+            if shown != (news := fetcher.outcomes.total() + searcher.calls.total()):
+                shown = news
+                bar.set_postfix(calls=searcher.calls.total(), fetched=fetcher.outcomes.total(), refresh=False)
+                bar.update(searcher.filled() - bar.n)
+
+        while True:
+            searcher.start_round()
+            fetcher.look_for_work()
+            waited = 0.0
+            while searcher.busy or not (fetcher.idle or (waited > _ROUND_PATIENCE and not fetcher.busy)):
+                before = time.monotonic()
+                searcher.collect()
+                fetcher.step()
+                show()
+                if not (searcher.busy or fetcher.busy):
+                    waited += time.monotonic() - before
+                    if min(fetcher.waiting().values(), default=0) > time.time() + _ROUND_PATIENCE:
+                        break
+            find_hash_copies(workspace)
+            if not fetcher.outcomes[""] and fetcher.outcomes.total() >= _FRUITLESS_DOWNLOADS:
+                break
+            if not searcher.plan():
+                done = fetcher.outcomes.total()
+                _finish_downloads(workspace, fetcher, number, show)
+                if fetcher.outcomes.total() == done:
+                    break
+    searcher.reopen_fruitless()
+
+
+def _finish_downloads(workspace: Workspace, fetcher: Fetcher, number: int, show: Callable[[], object]) -> None:
+    """Download until nothing is left but pauses that are not worth waiting for."""
+    announced = 0.0
+    while not fetcher.idle:
+        fetcher.step()
+        show()
+        if fetcher.busy or announced > time.time():
+            continue
+        waits = {host: moment - time.time() for host, moment in fetcher.waiting().items()}
+        if waits and min(waits.values()) > _SHORT_PAUSE:
+            worthwhile = [
+                (wait, host)
+                for host, wait in waits.items()
+                if wait <= min(_LONGEST_PAUSE, _PATIENCE_PER_URL * frontier.count_due_at(workspace, number, host))
+            ]
+            if not worthwhile:
+                return
+            wait, host = min(worthwhile)
+            announced = time.time() + wait
+            log.info("%s asked for a pause; waiting until %s.", host, time.ctime(announced))
+
+
+def _require_something(result: CrawlResult, searcher: "Searcher | None", fetcher: Fetcher) -> None:
+    """Raise the most telling cause if this run brought nothing that it should have."""
+    status = result.status
+    if searcher and not result.stored and not searcher.results.total():
+        if searcher.stopped and not (status.funnel.kept and searcher.only_parked):
+            raise PlacesbuildError(" ".join(searcher.stopped.values()))
+        if searcher.calls and not searcher.filled():
+            names = " and ".join(searcher.calls)
+            raise PlacesbuildError(searcher.refusal or f"{names} returned no results for any query.")
+    fruitless = not result.stored and fetcher.outcomes.total() >= _FRUITLESS_DOWNLOADS and searcher
+    if status.funnel.kept and not fruitless:
+        return
+    counted = [(count, reason) for reasons in status.reasons.values() for reason, count in reasons.items()]
+    if fruitless:
+        counted = [(count, reason) for reason, count in fetcher.outcomes.items()]
+    if result.postponed:
+        counted.append((result.postponed, "the host asked for a long pause"))
+    causes = ", ".join(f"{reason} ({count:,})" for count, reason in sorted(counted, reverse=True)[:3])
+    hint = "; --allow-private-hosts permits private addresses" if PRIVATE_ADDRESS in causes else ""
+    raise PlacesbuildError(f"No image was kept: {causes or 'no result had a licence that was asked for'}{hint}.")
