@@ -9,10 +9,10 @@ from placesbuild.provenance import Credit
 from placesbuild.tables import column_key
 
 CREDIT_COLUMNS = tuple(field.name for field in fields(Credit))
-# In order of preference: a name is better than a number, and either is better than a caption.
-_LABELS = (
+# In order of preference: a name is better than a number.
+_LABELS = (  # noqa: SIM905
     "category categoryname classname labelname label class scene labels finelabel target breed species type "
-    "categoryid classid labelid cls y caption"
+    "categoryid classid labelid cls y"
 ).split()
 _OTHER_SPELLINGS = {
     "split": ("split", "set", "subset", "partition", "usage"),
@@ -32,6 +32,8 @@ def meanings(headings: tuple[str, ...]) -> dict[str, str]:
     """The heading for each meaning that has one: `label`, `split`, `source`, `adjective` and the credit's parts."""
     by_key = {column_key(heading): heading for heading in reversed(headings)}
     found = {meaning: [by_key[key] for key in keys if key in by_key] for meaning, keys in _MEANINGS.items()}
+    if {"caption", "errormessage"} <= by_key.keys():  # img2dataset's --caption_col is often given the class.
+        found["label"].append(by_key["caption"])
     return {meaning: matches[0] for meaning, matches in found.items() if matches}
 
 

@@ -1,8 +1,9 @@
 """A table of file names and labels, beside the images."""
 
+import json
 import logging
 import os
-import unicodedata
+import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
@@ -11,76 +12,28 @@ from pathlib import Path
 from typing import NamedTuple
 
 from placesbuild.errors import PlacesbuildError
-from placesbuild.formats.class_names import is_class_file
+from placesbuild.formats import folders
+from placesbuild.formats.class_names import find_class_names, is_class_file, name_of
 from placesbuild.formats.columns import meanings, provenance
 from placesbuild.formats.dataset import Sample
+from placesbuild.formats.file_finder import FileFinder
 from placesbuild.formats.layout import (
     IMAGE_SUFFIXES,
     Samples,
     Unusable,
     in_split_order,
     inside,
-    may_be_image,
     scan,
     split_called,
     split_mentioned,
 )
 from placesbuild.imaging.refs import FileRef
-from placesbuild.tables import Row, column_key, read_rows
+from placesbuild.tables import Row, column_key, read_lines, read_rows
 
 _HEAD_ROWS = 500
 _FILE_HEADINGS = ("filename", "file", "path", "filepath", "imagepath", "image", "imagename", "imageid", "name", "id")
 
 log = logging.getLogger(__name__)
-
-
-class _Files:
-    """A dataset's images, by the ways in which tables name them: path, file name or stem, in any case."""
-
-    def __init__(self, root: Path) -> None:
-        self.root = f"{root}/"
-        self._by_stem: dict[str, tuple[str, ...]] = {}
-        waiting = [""]
-        for folder in waiting:
-            folders, files = scan(self.root + folder)
-            waiting += (f"{folder}{name}/" for name in folders)
-            for name in filter(may_be_image, files):
-                key = _stem_key(name)
-                self._by_stem[key] = (*self._by_stem.get(key, ()), folder + name)
-
-    def matches(self, cell: str, hints: tuple[str, ...] = ()) -> list[str]:
-        """The files that a cell may mean. Where several do, the folders named in `hints` decide."""
-        name = _composed(cell).replace("\\", "/").removeprefix(self.root).removeprefix("./")
-        found = list(self._by_stem.get(_stem_key(name.rpartition("/")[2]), ()))
-        if "/" in name:
-            tail = "/" + _stem(name).casefold()
-            found = [file for file in found if f"/{_stem(_composed(file))}".casefold().endswith(tail)]
-        if len(found) > 1:
-            found = [file for file in found if f"/{file}".endswith(f"/{name}")] or found
-            found = [file for file in found if f"/{_stem(file)}".endswith(f"/{name}")] or found
-            found = [file for file in found if "/" in name and name in (file, _stem(file))] or found
-            for hint in hints:
-                found = [file for file in found if hint in _folders_and_splits(file)] or found
-        return found
-
-
-def _composed(name: str) -> str:
-    return unicodedata.normalize("NFC", name)
-
-
-def _stem(name: str) -> str:
-    return name.rpartition(".")[0] if name.lower().endswith(IMAGE_SUFFIXES) else name
-
-
-def _stem_key(name: str) -> str:
-    """Spreadsheets turn `007` into `7`."""
-    stem = _stem(_composed(name)).casefold()
-    return stem.lstrip("0") or "0" if stem.isdecimal() else stem
-
-
-def _folders_and_splits(file: str) -> set[str | None]:
-    folders = file.split("/")[:-1]
-    return {*folders, *map(split_mentioned, folders)}
 
 
 class _Table(NamedTuple):
@@ -96,13 +49,19 @@ class _Table(NamedTuple):
 def read(path: Path) -> Samples | None:
     folder = path if path.is_dir() else path.parent
     candidates = _table_files(path)
+    # Beside class folders, a table of credits or predictions must not be taken for the labels.
+    guarded = bool(candidates) and path.is_dir() and _has_class_folders(path)
+    candidates = [file for file in candidates if not guarded or _names_labels(file.name)]
     if not candidates:
         return None
-    files = _Files(folder)
+    files = FileFinder(folder)
     tables, faults = [], []
     for file, split in in_split_order(candidates, folder):
         try:
-            tables.append(_understand(file, split, files))
+            table = _understand(file, split, files)
+            if guarded and table.header and "label" not in meanings(tuple(table.header)):
+                raise Unusable(f"{file} has no column headed 'label'.")
+            tables.append(table)
         except Unusable as fault:
             faults.append(fault)
     if not tables:
@@ -113,14 +72,14 @@ def read(path: Path) -> Samples | None:
     if len({(table.split, table.file.parent) for table in tables}) < len(tables):
         names = ", ".join(table.file.name for table in tables)
         raise PlacesbuildError(f"{folder} has several label tables ({names}); name the one to read.")
-    warn = cache(log.warning)
+    warn, names = cache(log.warning), find_class_names([folder]) if not guarded else {}
     for fault in faults:
         warn("Left out: %s", str(fault))
 
     def samples() -> Iterator[Sample]:
         for table in tables:
             unlabelled = 0
-            for sample in _samples(table, files):
+            for sample in _samples(table, files, names):
                 if sample.category:
                     yield sample
                 else:
@@ -133,27 +92,54 @@ def read(path: Path) -> Samples | None:
 
 def _table_files(path: Path) -> list[Path]:
     if not path.is_dir():
-        return [path] if path.suffix.lower() in (".csv", ".tsv", ".txt") else []
-    for folders in ([path], [path / name for name in scan(path)[0] if split_called(name)]):
-        found = [folder / name for folder in folders for name in scan(folder)[1] if _is_table(name.lower())]
+        return [path] if path.suffix.lower() in (".csv", ".tsv", ".txt", ".jsonl") else []
+    for places in ([path], [path / name for name in scan(path)[0] if split_called(name)]):
+        found = [folder / name for folder in places for name in scan(folder)[1] if _is_table(name.lower())]
         if found:
             return found
     return []
 
 
 def _is_table(name: str) -> bool:
-    is_text_table = name.endswith(".txt") and not is_class_file(name) and ("label" in name or split_mentioned(name))
-    return name.endswith((".csv", ".tsv")) or bool(is_text_table)
+    is_text_table = name.endswith(".txt") and not is_class_file(name) and _names_labels(name)
+    return name.endswith((".csv", ".tsv", ".jsonl")) or is_text_table
+
+
+def _names_labels(name: str) -> bool:
+    name = name.lower()
+    return "predict" not in name and bool(re.search("label|metadata|annotation", name) or split_mentioned(name))
+
+
+def _has_class_folders(path: Path) -> bool:
+    samples = folders.read(path)
+    categories = (sample.category for sample in samples()) if samples else iter(())
+    first = next(categories, None)
+    return any(category != first for category in categories)
 
 
 def _rows(file: Path) -> Iterator[Row]:
     """A text file may have only a space between the name and the label."""
+    if file.suffix.lower() == ".jsonl":
+        yield from _json_rows(file)
+        return
     spaced = file.suffix.lower() == ".txt"
     for line, cells in read_rows(file):
         yield Row(line, cells[0].split(maxsplit=1) if spaced and len(cells) == 1 else cells)
 
 
-def _understand(file: Path, split: str | None, files: _Files) -> _Table:
+def _json_rows(file: Path) -> Iterator[Row]:
+    header: list[str] = []
+    for line, text in enumerate(read_lines(file), 1):
+        try:
+            record = dict(json.loads(text.strip() or "{}"))
+        except (ValueError, TypeError):
+            raise Unusable(f"{file}, line {line}: expected a JSON object.") from None
+        if record and not header:
+            yield Row(0, header := list(record))
+        yield Row(line, ["" if record.get(key) is None else str(record[key]).strip() for key in header])
+
+
+def _understand(file: Path, split: str | None, files: FileFinder) -> _Table:
     """Find the header, if any, and the columns, from the first rows."""
     head = [cells for _, cells in islice(_rows(file), _HEAD_ROWS)]
     hits = [{column for column, cell in enumerate(cells) if cell and files.matches(cell)} for cells in head]
@@ -216,7 +202,7 @@ def _cell(cells: list[str], column: int) -> str:
     return cells[column] if column < len(cells) else ""
 
 
-def _samples(table: _Table, files: _Files) -> Iterator[Sample]:
+def _samples(table: _Table, files: FileFinder, names: dict[int, str]) -> Iterator[Sample]:
     folder = table.file.parent
     for line, cells in islice(_rows(table.file), table.skip, None):
         values = {meaning: _cell(cells, column) for meaning, column in table.columns.items()}
@@ -231,4 +217,6 @@ def _samples(table: _Table, files: _Files) -> Iterator[Sample]:
         if len(found) > 1:
             raise PlacesbuildError(f"{where}: '{name}' could be {found[0]} or {found[1]}; give its whole path.")
         path = files.root + found[0] if found else os.path.join(folder, name)
-        yield Sample(FileRef(path), path, values["label"], split, **provenance(values))
+        label = values["label"]
+        category = name_of(int(label), names, where) if names and label.isdecimal() else label
+        yield Sample(FileRef(path), path, category, split, **provenance(values))

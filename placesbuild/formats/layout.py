@@ -10,12 +10,12 @@ from placesbuild.formats.dataset import SPLITS, Sample
 
 Samples = Callable[[], Iterator[Sample]]
 
-IMAGE_SUFFIXES = tuple(f".{end}" for end in "jpg jpeg jfif jpe png webp gif bmp avif tif tiff ppm pgm".split())
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".avif", ".tif", ".tiff", ".ppm", ".pgm")
 # Images are read by content and downloads have any suffix or none, so this lists what is surely something else.
 _OTHER_SUFFIXES = frozenset(
-    "txt md rst csv tsv json jsonl xml yaml yml toml ini cfg db sqlite log html htm pdf doc docx xls xlsx ods py "
+    "txt md rst csv tsv json jsonl xml yaml yml toml ini cfg db sqlite log html htm pdf doc docx "  # noqa: SIM905
     "ipynb sh m mat npy npz pkl pt pth h5 hdf5 parquet arrow tar tgz gz zip 7z rar cls cache lock part tmp bak "
-    "crdownload identifier lnk url xmp aae svg mp4 mov avi mkv".split()
+    "xls xlsx ods py crdownload identifier lnk url xmp aae svg mp4 mov avi mkv".split()
 )
 _NOTES = frozenset(("readme", "license", "licence", "copying", "notice", "makefile", "icon\r"))
 _LITTER = frozenset(("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "lost+found"))
@@ -64,9 +64,10 @@ def find_files(path: Path, wanted: Callable[[str], object], depth: int) -> list[
     """
     if not path.is_dir():
         return [path] if wanted(path.name.lower()) else []
-    if found := [path / name for name in scan(path)[1] if wanted(name.lower())]:
+    folders, files = scan(path)
+    if found := [path / name for name in files if wanted(name.lower())]:
         return found
-    below = (path / name for name in scan(path)[0]) if depth else ()
+    below = (path / name for name in folders) if depth else ()
     return [file for folder in below if not _has_photograph(folder) for file in find_files(folder, wanted, depth - 1)]
 
 

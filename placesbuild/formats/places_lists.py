@@ -72,7 +72,7 @@ def read(path: Path) -> Samples | None:
         for file, split, root in lists:
             prefix = f"{root}/"
             for where, name, number in _entries(file):
-                category = _folder_category(name) if number is None else name_of(number, names(), where)
+                category = folder_category(name) if number is None else name_of(number, names(), where)
                 if not category:
                     raise PlacesbuildError(f"{where}: '{name}' has neither a class number nor a class folder.")
                 yield Sample(FileRef(prefix + name), prefix + name, category, split)
@@ -105,7 +105,7 @@ def _lines(file: Path) -> Iterator[tuple[int, str]]:
 def _is_labelled_list(file: Path) -> bool:
     """Places365's test list, which has names alone, is not; nor is a table with the file in its last column."""
     head = [_ENTRY.fullmatch(line) for _, line in islice(_lines(file), _PROBES)]
-    entries = [found for found in head if found and (found[2] or _folder_category(found[1].replace("\\", "/")))]
+    entries = [found for found in head if found and (found[2] or folder_category(found[1].replace("\\", "/")))]
     return 2 * sum(not re.search("[,;\t]", found[1]) for found in entries) > len(head)
 
 
@@ -119,7 +119,7 @@ def _entries(file: Path) -> Iterator[tuple[str, str, int | None]]:
         yield where, inside(found[1].lstrip("/\\"), where), int(found[2]) if found[2] else None
 
 
-def _folder_category(name: str) -> str:
+def folder_category(name: str) -> str:
     parts = name.strip("/").split("/")[:-1]
     if len(parts) > 1 and (split_called(parts[0]) or parts[0].lower() == "images"):
         del parts[0]
@@ -128,7 +128,7 @@ def _folder_category(name: str) -> str:
 
 def _names_from_folders(lists: list[_List]) -> dict[int, str]:
     """Without a class file, the first list's folders name the numbers, if each number has its own folder."""
-    pairs = {(number, _folder_category(name)) for _, name, number in _entries(lists[0].file) if number is not None}
+    pairs = {(number, folder_category(name)) for _, name, number in _entries(lists[0].file) if number is not None}
     names = dict(pairs)
     return names if len(pairs) == len(names) == len(set(names.values()) - {""}) > 1 else {}
 

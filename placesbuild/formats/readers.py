@@ -10,12 +10,27 @@ from pathlib import Path
 
 from placesbuild.categories import category_key
 from placesbuild.errors import PlacesbuildError
-from placesbuild.formats import folders, hdf5, idx, label_table, places_lists, pool
+from placesbuild.formats import (
+    folders,
+    hdf5,
+    idx,
+    img2dataset,
+    label_table,
+    parquet,
+    places_lists,
+    pool,
+    releases,
+    webdataset,
+)
 from placesbuild.formats.dataset import Dataset, Reader, Sample
 from placesbuild.formats.layout import Samples, Unusable, split_mentioned
 
 READERS: dict[str, Reader] = {
     "workspace": pool.read,
+    "release": releases.read,
+    "webdataset": webdataset.read,
+    "img2dataset": img2dataset.read,
+    "parquet": parquet.read,
     "places": places_lists.read,
     "table": label_table.read,
     "hdf5": hdf5.read,
