@@ -1,12 +1,12 @@
 """`train`, `evaluate`, `predict` and `visualize`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from placesbuild.cli.output import JsonOption, MapOption, OutOption, SeedOption, print_json, print_table
-from placesbuild.learn.recipes import DEFAULT_RECIPE, HELD_OUT
+from placesbuild.learn.defaults import DEFAULT_RECIPE, HELD_OUT, PREDICTED_CLASSES, VISUALIZED_IMAGES, VISUALIZED_UNITS
 
 commands = typer.Typer()
 
@@ -14,6 +14,13 @@ _MODEL_HELP = "A run folder, a weights file or a timm name."
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help=_MODEL_HELP)]
 DatasetsArgument = Annotated[list[Path], typer.Argument(metavar="DATASET...", help="Labelled images, in any format.")]
 CropsOption = Annotated[int, typer.Option(metavar="1|10", help="The centre alone, or the mean over ten crops.")]
+
+
+def _group_copies(photos: Any) -> Any:
+    """The duplicate finder loads only if a split has to be carved."""
+    from placesbuild.curate.grouping import group_copies
+
+    return group_copies(photos, hash_only=True)
 
 
 @commands.command()
@@ -71,6 +78,7 @@ def train(
         category_map=category_map,
         val=val,
         test=test,
+        group_copies=_group_copies,
         overwrite=overwrite,
         resident=resident,
         compile=compile,
@@ -122,3 +130,54 @@ def evaluate(
         return
     print_table(evaluation.CLASS_HEADER, evaluation.class_rows(result))
     print(*evaluation.summary(result), *([f"Report: {page}"] if page else []), sep="\n")
+
+
+@commands.command()
+def predict(
+    run: RunArgument,
+    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="Image files, or folders of them.")],
+    top: Annotated[int, typer.Option(metavar="N", help="The number of classes for each image.")] = PREDICTED_CLASSES,
+    crops: CropsOption = 1,
+    as_json: JsonOption = False,
+) -> None:
+    """Print the likeliest classes of images."""
+    from placesbuild.learn.predict import predict
+
+    result = predict(run, images, top=top, crops=crops)
+    if as_json:
+        print_json(result)
+        return
+    rows = [
+        [file, *(f"{guess.category} {guess.probability:6.1%}" for guess in guesses)]
+        for file, guesses in result.predictions.items()
+    ]
+    print_table(["Image", *map(str, range(1, len(rows[0])))], rows)
+
+
+@commands.command()
+def visualize(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL_HELP)],
+    datasets: DatasetsArgument,
+    beside: Annotated[str | None, typer.Option(metavar="MODEL", help="A second model, shown side by side.")] = None,
+    layer: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A layer to show; repeat it for more. By default, four.")
+    ] = None,
+    units: Annotated[int, typer.Option(metavar="N", help="Units shown for each layer.")] = VISUALIZED_UNITS,
+    images: Annotated[int, typer.Option(metavar="N", help="The most images to search.")] = VISUALIZED_IMAGES,
+    seed: SeedOption = 0,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the figures and report.html.")] = Path(
+        "visualization"
+    ),
+    as_json: JsonOption = False,
+) -> None:
+    """Draw a network's filters, the images that excite its units, and class activation maps."""
+    from placesbuild.learn.visualize import visualize
+    from placesbuild.report.page import write_page
+    from placesbuild.report.visualization import sections
+
+    result = visualize(model, datasets, beside=beside, layers=layer or (), units=units, images=images, seed=seed)
+    page = write_page(out, "Inside the networks", sections(result, out))
+    if as_json:
+        print_json(result)
+    else:
+        print(f"Report: {page}")

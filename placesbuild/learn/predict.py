@@ -14,6 +14,7 @@ from placesbuild.formats.layout import may_be_image, scan
 from placesbuild.formats.survey import survey
 from placesbuild.imaging.refs import FileRef
 from placesbuild.learn.classifier import check_crops, probabilities, require_classes
+from placesbuild.learn.defaults import PREDICTED_CLASSES
 from placesbuild.learn.models import load_model
 
 
@@ -32,7 +33,9 @@ class Predictions:
     """The reason, by file."""
 
 
-def predict(run: Path | str, images: Sequence[Path | str] | Path | str, *, top: int = 5, crops: int = 1) -> Predictions:
+def predict(
+    run: Path | str, images: Sequence[Path | str] | Path | str, *, top: int = PREDICTED_CLASSES, crops: int = 1
+) -> Predictions:
     """Classify files, and the images at any depth in folders."""
     check_crops(crops)
     if top < 1:

@@ -25,8 +25,7 @@ _DOTTED = re.compile(r"(denselayer\d+\.(?:norm|conv))\.([12])\.")
 def read_checkpoint(file: Path) -> tuple[dict[str, Tensor], str]:
     """The tensors, and the architecture that the file claims. No code in the file is run."""
     try:
-        # Python 2 wrote them, and its strings are bytes.
-        content = torch.load(file, map_location="cpu", weights_only=True, encoding="latin1")
+        content = torch.load(file, map_location="cpu", weights_only=True)
         state = content.get("state_dict", content)
         return {str(key): tensor.detach() for key, tensor in state.items()}, str(content.get("arch", ""))
     except (OSError, MemoryError):

@@ -8,10 +8,6 @@ from typing import Literal
 from placesbuild import manifests
 from placesbuild.errors import UsageError
 
-DEFAULT_RECIPE = "finetune"
-HELD_OUT = 0.1
-"""The share of each class that is carved out for a split that a dataset lacks."""
-
 _SMALLEST_SIZE, _LARGEST_SIZE = 8, 1024
 
 

@@ -13,15 +13,16 @@ from placesbuild.formats.matching import load_map
 from placesbuild.formats.readers import open_datasets
 from placesbuild.formats.survey import Photo
 from placesbuild.learn import runs
+from placesbuild.learn.defaults import DEFAULT_RECIPE, HELD_OUT
 from placesbuild.learn.model_identity import model_identity, run_folder
 from placesbuild.learn.models import Model, save_weights
-from placesbuild.learn.recipes import DEFAULT_RECIPE, HELD_OUT, Recipe, load_recipe
+from placesbuild.learn.recipes import Recipe, load_recipe
 from placesbuild.learn.runs import Epoch, RunRecord
 from placesbuild.learn.seen import write_seen
 from placesbuild.learn.training.batches import Speed
 from placesbuild.learn.training.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from placesbuild.learn.training.loop import run_loop
-from placesbuild.learn.training.partition import Partition, label, partition
+from placesbuild.learn.training.partition import GroupCopies, Partition, label, partition
 from placesbuild.learn.training.ranks import Ranks, join_ranks
 from placesbuild.learn.training.start import starting_model
 
@@ -62,6 +63,7 @@ def train(
     category_map: Path | str | None = None,
     val: float | None = None,
     test: float = HELD_OUT,
+    group_copies: GroupCopies | None = None,
     overwrite: bool = False,
     resident: bool | None = None,
     compile: bool | None = None,
@@ -69,7 +71,8 @@ def train(
     """Train one network on the union of the datasets' classes. The same call goes on with a stopped run.
 
     `val` is the share carved out for validation even where a dataset has its own; `test` is the share held out
-    of a dataset without splits. With `overwrite`, a run with other data or settings in `out` is replaced.
+    of a dataset without splits. Carving keeps images with equal bytes or hashes together, and also the groups
+    that `group_copies` finds. With `overwrite`, a run with other data or settings in `out` is replaced.
     """
     out = Path(out)
     recipe = load_recipe(
@@ -90,7 +93,7 @@ def train(
         # A model that cannot be had is reported before the images are read.
         starting_model(recipe, ("a", "b"), seed)
 
-    data = partition(opened, names, val, test, seed)
+    data = partition(opened, names, val, test, seed, group_copies)
     if not data.val.photos:
         log.warning("There are no validation images, so the last epoch is kept.")
     settings = plain(recipe) | {"model": model_identity(recipe.model), "seed": seed}

@@ -25,6 +25,8 @@ LARGEST_IN_MEMORY = 2**29  # bytes; a smaller pack is made again in seconds, and
 _BATCH = 64
 # Below this side, halving the colour planes would lose detail that the source has.
 _SMALLEST_SUBSAMPLED = 128
+# JPEG's conversion. Pillow's own YCbCr mode rounds down, which would tint every image.
+_TO_YCBCR = (0.299, 0.587, 0.114, 0, -0.168736, -0.331264, 0.5, 128, 0.5, -0.418688, -0.081312, 128)
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Planes:
         pixels = replace(self.preprocessing, size=self.side, crop=1.0).pixels(data)
         if not self.colour_side:
             return pixels.tobytes()
-        luma, *colour = Image.fromarray(pixels).convert("YCbCr").split()
+        luma, *colour = Image.fromarray(pixels).convert("RGB", _TO_YCBCR).split()
         smaller = (plane.resize((self.colour_side,) * 2, Image.Resampling.BOX) for plane in colour)
         return b"".join(plane.tobytes() for plane in (luma, *smaller))
 

@@ -3,17 +3,22 @@
 import hashlib
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from placesbuild.errors import PlacesbuildError
 from placesbuild.formats.dataset import Dataset, Sample
 from placesbuild.formats.matching import CategoryMap
 from placesbuild.formats.survey import Photo, survey
-from placesbuild.learn.recipes import HELD_OUT
+from placesbuild.learn.defaults import HELD_OUT
+
+GroupCopies = Callable[[Sequence[Photo]], NDArray[np.int64]]
+"""For each photo, the position of one that stands for its group. The duplicate finder is in a layer above this."""
 
 log = logging.getLogger(__name__)
 
@@ -50,44 +55,63 @@ def label(photos: Sequence[Photo], classes: Sequence[str], names: CategoryMap) -
     return Labelled(known, np.array([labels[photo.sample.category] for photo in known], np.int64))
 
 
-def partition(datasets: Sequence[Dataset], names: CategoryMap, val: float | None, test: float, seed: int) -> Partition:
+@dataclass(slots=True)
+class _Entry:
+    photo: Photo
+    role: str
+    stratum: tuple[str, str]
+    """Its dataset and its class."""
+    shares: Mapping[str, float]
+    """How much of its stratum is to be carved out, by role."""
+
+    @property
+    def mark(self) -> bytes | int:
+        """Equal for copies. The perceptual hash of a blank image says nothing."""
+        measurement = self.photo.measurement
+        return measurement.digest if measurement.blank else measurement.phash
+
+
+def partition(
+    datasets: Sequence[Dataset],
+    names: CategoryMap,
+    val: float | None,
+    test: float,
+    seed: int,
+    group_copies: GroupCopies | None = None,
+) -> Partition:
     """Use each dataset's own splits, and carve what it lacks. With `val`, its own validation split is left alone."""
-    photos: list[Photo] = []
-    roles: list[str] = []
-    shares: dict[str, list[float]] = {"test": [], "val": []}
+    entries: list[_Entry] = []
     unreadable = 0
     for dataset in datasets:
         training, validation, has_splits = _own_splits(dataset)
         validation = validation if val is None else []
-        wanted = {"test": 0 if has_splits else test, "val": 0 if validation else HELD_OUT if val is None else val}
+        shares = {"val": 0 if validation else HELD_OUT if val is None else val, "test": 0 if has_splits else test}
         for role, samples in (("train", training), ("val", validation)):
             found = survey(samples)
             unreadable += len(found.unreadable)
-            photos += found.photos
-            roles += [role] * len(found.photos)
-            for carved, share in wanted.items():
-                shares[carved] += [share] * len(found.photos)
-    spellings = list(dict.fromkeys(photo.sample.category for photo in photos))
-    trained = dict.fromkeys(p.sample.category for p, role in zip(photos, roles, strict=True) if role == "train")
+            strata = {name: (dataset.name, names.key(name)) for name in {sample.category for sample in samples}}
+            entries += [_Entry(photo, role, strata[photo.sample.category], shares) for photo in found.photos]
+    spellings = dict.fromkeys(entry.photo.sample.category for entry in entries)
+    trained = dict.fromkeys(entry.photo.sample.category for entry in entries if entry.role == "train")
     by_key = {names.key(name): names.name(name) for name in reversed(trained)}
     classes = sorted(by_key.values())
     if len(classes) < 2:
         found_classes = f"only one, '{classes[0]}'" if classes else "none"
         raise PlacesbuildError(f"Training needs readable images of two classes or more, and there is {found_classes}.")
 
-    groups = _copy_groups(photos)
-    _carve(photos, groups, roles, shares, names, seed)
-    in_training = {group for group, role in zip(groups, roles, strict=True) if role == "train"}
-    train = [photo for photo, role in zip(photos, roles, strict=True) if role == "train"]
-    offered = [photo for photo, group, role in zip(photos, groups, roles, strict=True) if role == "val"]
-    unseen = [p for p, g, role in zip(photos, groups, roles, strict=True) if role == "val" and g not in in_training]
+    if any(any(entry.shares.values()) for entry in entries):
+        _carve(entries, _groups(entries, group_copies), seed)
+    roles = Counter(entry.role for entry in entries)
+    in_training = {entry.mark for entry in entries if entry.role == "train"}
+    unseen = [entry.photo for entry in entries if entry.role == "val" and entry.mark not in in_training]
     chosen = label(unseen, classes, names)
-    if copies := len(offered) - len(unseen):
+    if copies := roles["val"] - len(unseen):
         log.warning("Left out of validation: %d with a copy among the training images.", copies)
     if strangers := len(unseen) - len(chosen.photos):
         log.warning("Left out of validation: %d of classes that have no training image.", strangers)
     aliases = {name: by_key[key] for name in spellings if by_key.get(key := names.key(name), name) != name}
-    return Partition(classes, aliases, label(train, classes, names), chosen, roles.count("test"), unreadable)
+    train = label([entry.photo for entry in entries if entry.role == "train"], classes, names)
+    return Partition(classes, aliases, train, chosen, roles["test"], unreadable)
 
 
 def _own_splits(dataset: Dataset) -> tuple[list[Sample], list[Sample], bool]:
@@ -105,49 +129,37 @@ def _own_splits(dataset: Dataset) -> tuple[list[Sample], list[Sample], bool]:
     return by_split["train"], by_split["val"], True
 
 
-def _copy_groups(photos: Sequence[Photo]) -> list[int]:
-    """Join images with equal bytes or equal perceptual hashes. The hash of a blank image says nothing."""
+def _groups(entries: Sequence[_Entry], group_copies: GroupCopies | None) -> list[list[_Entry]]:
+    """Entries that are joined by equal marks or by the duplicate finder, at any remove."""
     first: dict[bytes | int, int] = {}
-    return [
-        first.setdefault(photo.measurement.digest if photo.measurement.blank else photo.measurement.phash, position)
-        for position, photo in enumerate(photos)
-    ]
+    every = np.arange(len(entries))
+    equal = [first.setdefault(entry.mark, number) for number, entry in enumerate(entries)]
+    near = group_copies([entry.photo for entry in entries]) if group_copies else every
+    links = coo_array((np.ones(2 * len(every)), (np.tile(every, 2), np.concatenate([equal, near]))), (len(every),) * 2)
+    count, numbers = connected_components(links, directed=False)
+    groups: list[list[_Entry]] = [[] for _ in range(count)]
+    for entry, number in zip(entries, numbers.tolist(), strict=True):
+        groups[number].append(entry)
+    return groups
 
 
-def _carve(
-    photos: Sequence[Photo],
-    groups: Sequence[int],
-    roles: list[str],
-    shares: dict[str, list[float]],
-    names: CategoryMap,
-    seed: int,
-) -> None:
-    """Move whole groups of copies out of training, class by class. Each class keeps a training image."""
-    if not any(map(any, shares.values())):
-        return
-    keys = {name: names.key(name) for name in {photo.sample.category for photo in photos}}
-    classes = [keys[photo.sample.category] for photo in photos]
-    members: dict[int, list[int]] = defaultdict(list)
-    for position, group in enumerate(groups):
-        members[group].append(position)
-    left = Counter(name for name, role in zip(classes, roles, strict=True) if role == "train")
-    sizes = left.copy()
+def _carve(entries: Sequence[_Entry], groups: list[list[_Entry]], seed: int) -> None:
+    """Move whole groups of copies out of training, stratum by stratum. Each stratum keeps a training image."""
 
-    def lot(group: list[int]) -> bytes:
-        return hashlib.sha256(min(photos[n].measurement.digest for n in group) + str(seed).encode()).digest()
+    def lot(group: list[_Entry]) -> bytes:
+        return hashlib.sha256(min(entry.photo.measurement.digest for entry in group) + str(seed).encode()).digest()
 
-    drawn = sorted(members.values(), key=lot)
+    drawn = sorted(groups, key=lot)
+    left = Counter(entry.stratum for entry in entries if entry.role == "train")
+    sizes, shares = left.copy(), {entry.stratum: entry.shares for entry in entries}
     for role in ("val", "test"):
-        owed: dict[str, float] = defaultdict(float)
-        for name, share in zip(classes, shares[role], strict=True):
-            owed[name] += share
-        owed = {name: max(1, round(count)) if count and sizes[name] > 2 else 0 for name, count in owed.items()}
+        owed = Counter({s: max(1, round(n * shares[s][role])) for s, n in sizes.items() if n > 2 and shares[s][role]})
         for group in drawn:
-            if not all(roles[n] == "train" and shares[role][n] and owed[classes[n]] > 0 for n in group):
+            if not all(entry.role == "train" and owed[entry.stratum] > 0 for entry in group):
                 continue
-            taken = Counter(classes[n] for n in group)
-            if all(count < left[name] and count <= 2 * owed[name] for name, count in taken.items()):
+            taken = Counter(entry.stratum for entry in group)
+            if all(count < left[stratum] and count <= 2 * owed[stratum] for stratum, count in taken.items()):
                 left.subtract(taken)
-                for position in group:
-                    roles[position] = role
-                    owed[classes[position]] -= 1
+                owed.subtract(taken)
+                for entry in group:
+                    entry.role = role

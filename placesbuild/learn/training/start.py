@@ -67,5 +67,5 @@ def _blocks(network: Any) -> list[list[nn.Parameter]]:
         return [own for layer in network.modules() if (own := list(layer.parameters(recurse=False)))]
     from timm.models import group_parameters
 
-    groups = group_parameters(network, network.group_matcher(coarse=False), output_values=True)
+    groups = group_parameters(network, network.group_matcher(coarse=False), return_values=True)
     return [groups[number] for number in sorted(groups)]
