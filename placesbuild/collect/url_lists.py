@@ -13,7 +13,7 @@ from placesbuild.errors import PlacesbuildError, UsageError
 from placesbuild.provenance import Credit, Hit
 from placesbuild.sources import fields
 from placesbuild.sources.licenses import family_of
-from placesbuild.tables import SEPARATORS, Row, find_columns, read_lines, read_rows
+from placesbuild.tables import COMMENT, SEPARATORS, Row, find_columns, read_lines, read_rows
 
 Listed = tuple[int, dict[str, str]]
 """A line or row number, and the row's cells by field."""
@@ -35,8 +35,9 @@ _SAMPLE_ROWS = 200
 _URL = re.compile(r"https?://", re.IGNORECASE)
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 _LABEL_AFTER_FILE = re.compile(r"\.(jpe?g|png|gif|webp|avif|bmp|tiff?)[,;|][^.=]*$", re.IGNORECASE)
-_LABEL_AFTER_ANYTHING = re.compile(r"[,;|] ?([^\W\d][^.=%&]*)?$")
+_LABEL_AFTER_ANYTHING = re.compile(r"^[^;|]*[,;] ?([^\W\d][^.=%&;|]*)?$")
 _FILE_END = re.compile(r"\.(jpe?g|png|gif|webp|avif|bmp|tiff?)$", re.IGNORECASE)
+_PARAMETERS = re.compile(r"[^,]*\?[^,]*(,[\d.]+|,[^,]*=[^,]*)+")
 _MADE_INERT = re.compile(r"^'(?=[=+\-@\t\r])")
 _NO_CREDIT = Credit()
 
@@ -50,7 +51,7 @@ def read_urls(path: Path | str, category: str | None = None) -> Iterator[tuple[H
     """
     path = Path(path)
     if not path.is_file():
-        raise UsageError(f"There is no file of URLs at {path}.")
+        raise UsageError(f"{path} is not a regular file." if path.exists() else f"There is no file of URLs at {path}.")
     rows = _rows(path, category)
     head = list(islice(rows, 1))
     if not head:
@@ -78,10 +79,15 @@ def _rows(path: Path, category: str | None) -> Iterator[Listed]:
     with path.open("rb") as stream:
         if stream.read(4) == b"PAR1":
             return _parquet_rows(path)
-    head = [line.strip() for line in islice(read_lines(path), _SAMPLE_ROWS) if line.strip()]
+    head = [line for _, line in islice(_data_lines(path), _SAMPLE_ROWS)]
     if head and re.match(r'\{\s*"|\[\s*([{"]|$)|\{$', head[0]):
         return _json_rows(path)
     return _table_rows(path, head, category)
+
+
+def _data_lines(path: Path) -> Iterator[tuple[int, str]]:
+    stripped = enumerate(map(str.strip, read_lines(path)), 1)
+    return ((number, line) for number, line in stripped if line and not COMMENT.match(line))
 
 
 def _parquet_rows(path: Path) -> Iterator[Listed]:
@@ -100,17 +106,15 @@ def _parquet_rows(path: Path) -> Iterator[Listed]:
 
 
 def _json_rows(path: Path) -> Iterator[Listed]:
-    for number, line in enumerate(read_lines(path), 1):
-        if not line.strip():
-            continue
+    for position, (number, line) in enumerate(_data_lines(path)):
         try:
-            row = json.loads(line)
+            row = json.loads(line.removesuffix(","))
         except (ValueError, RecursionError):
             row = None
         if not isinstance(row, dict):
             raise PlacesbuildError(f"{path}, line {number}, is not a JSON object; JSON Lines has one on each line.")
         values = list(row.values())
-        columns = _named_columns(path, tuple(row)) if number == 1 else _columns(tuple(row))
+        columns = _columns(tuple(row)) if position else _named_columns(path, tuple(row))
         yield number, {field: _cell(path, number, values[at]) for field, at in columns.items()}
 
 
@@ -146,11 +150,16 @@ def _table_rows(path: Path, lines: Sequence[str], category: str | None) -> Itera
         return
     header, columns = _layout(path, head, category)
     width = len(header.cells) if header else len(next(filter(_has_url, head)).cells)
+    has_commas = all("," in line for line in lines if _URL.search(line))
     for line, cells in chain(head, rows):
         if header and (line <= header.line or cells == header.cells):
             continue
         if any(cells[width:]):
-            cells = _rejoin(path, Row(line, cells), columns["url"], width)
+            if not (has_commas and (rejoined := _rejoin(cells, columns["url"], width))):
+                raise PlacesbuildError(
+                    f"{path}, line {line}, has more cells than the others; quote text that holds the separator."
+                )
+            cells = rejoined
         yield line, {field: _MADE_INERT.sub("", cells[at]) for field, at in columns.items() if at < len(cells)}
 
 
@@ -188,10 +197,10 @@ def _layout(path: Path, head: Sequence[Row], category: str | None) -> tuple[Row 
     return None, {"url": url}
 
 
-def _rejoin(path: Path, row: Row, url: int, width: int) -> list[str]:
+def _rejoin(cells: list[str], url: int, width: int) -> list[str] | None:
     """Surplus cells are the pieces of a URL whose commas were not quoted, unless its first piece is whole."""
-    end = url + len(row.cells) - width + 1
-    whole = ",".join(row.cells[url:end])
-    if _FILE_END.search(row.cells[url]) or not (_FILE_END.search(whole.split("?")[0]) or "?" in row.cells[url]):
-        raise PlacesbuildError(f"{path}, line {row.line}, has more cells than the others; quote text with commas.")
-    return [*row.cells[:url], whole, *row.cells[end:]]
+    end = url + len(cells) - width + 1
+    whole = ",".join(cells[url:end])
+    if _FILE_END.search(cells[url]) or not (_FILE_END.search(whole.split("?")[0]) or _PARAMETERS.fullmatch(whole)):
+        return None
+    return [*cells[:url], whole, *cells[end:]]

@@ -65,8 +65,10 @@ def _entries(kind: str, spec: Spec) -> list[Entry]:
         _refuse_slips(kind, spec.strip())
         entries = _expand(kind, spec)
     for entry in entries:
-        if len(entry.name) > _LONGEST_NAME or re.search("[\ud800-\udfff]", entry.name):
-            raise UsageError(f"Names of {kind} are text of up to {_LONGEST_NAME} characters: {entry.name[:40]!r}...")
+        if len(entry.name) > _LONGEST_NAME or re.search(r"[\x00-\x1f\ud800-\udfff]", entry.name):
+            raise UsageError(
+                f"Names of {kind} are plain text of up to {_LONGEST_NAME} characters: {entry.name[:40]!r}..."
+            )
     return entries
 
 

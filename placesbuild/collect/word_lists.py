@@ -55,11 +55,9 @@ def _under_header(path: Path, rows: Sequence[Row]) -> list[Entry] | None:
     for position, header in enumerate(rows[:_TITLE_ROWS]):
         columns = find_columns(header.cells, _HEADINGS)
         is_wide = sum(map(bool, header.cells)) > 1
-        if "name" in columns and (is_wide or position == 0):
+        if "name" in columns and (is_wide or position == 0) and not any(map(str.isdecimal, header.cells)):
             body = (row for row in rows[position + 1 :] if row.cells != header.cells)
             return [_entry(path, row, columns, len(header.cells)) for row in body]
-        if is_wide and len(header.cells) >= len(rows[-1].cells) > 2:
-            break
     return None
 
 

@@ -1,10 +1,12 @@
 """One HTTP call for JSON, bounded in time and in size."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
+import certifi
 import pycurl
 
 from placesbuild.sources.fields import Record
@@ -42,6 +44,7 @@ class Transport:
         curl.setopt(pycurl.TIMEOUT_MS, max(1, round(1000 * options.timeout)))
         curl.setopt(pycurl.CONNECTTIMEOUT_MS, round(1000 * _CONNECT_SECONDS))
         curl.setopt(pycurl.ACCEPT_ENCODING, "gzip")
+        curl.setopt(pycurl.CAINFO, os.environ.get("SSL_CERT_FILE") or certifi.where())
         curl.setopt(pycurl.NOSIGNAL, True)
         curl.setopt(pycurl.NOPROGRESS, False)
         curl.setopt(pycurl.XFERINFOFUNCTION, lambda *_: int(options.stop.is_set()))
@@ -72,7 +75,7 @@ class Transport:
             curl.perform()
         except pycurl.error as error:
             connected = curl.getinfo(pycurl.REQUEST_SIZE) > 0
-            raise NoReply(self._cause(*error.args[:2], connected), connected) from None
+            raise NoReply(self._cause(error.args[0], error.args[1], connected), connected) from None
         return Reply(curl.getinfo(pycurl.RESPONSE_CODE), received, _parse(body))
 
     def _cause(self, code: int, message: str, connected: bool) -> str:
