@@ -141,6 +141,14 @@ OWN: dict[str, tuple[Callable[[int, int, int], Stack], int]] = {
 _LARGEST_TRANSFORMER_INPUT = 224
 
 
+def is_network(name: str) -> bool:
+    if name in OWN:
+        return True
+    import timm
+
+    return bool(timm.is_model(_timm_name(name)))
+
+
 def usual_size(name: str) -> int:
     if name in OWN:
         return OWN[name][1]
@@ -181,7 +189,7 @@ def _timm_name(name: str) -> str:
 def _timm_defaults(name: str) -> Any:
     import timm
 
-    if not timm.is_model(_timm_name(name)):
+    if not is_network(name):
         raise PlacesbuildError(f"'{name}' is not a timm model, a run folder or a weights file.")
     try:
         return timm.get_pretrained_cfg(_timm_name(name)) or timm.models.PretrainedCfg()

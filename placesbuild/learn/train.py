@@ -82,11 +82,14 @@ def train(
         raise UsageError("--val and --test are shares from 0 to 0.5.")
     if not 0 <= seed < 2**63:
         raise UsageError("The seed must be from 0 to 2^63 - 1.")
-    if Path(recipe.model).resolve() in (out.resolve(), out.resolve() / runs.WEIGHTS):
+    # Without `pretrained`, the model is a network's name, even if a folder has that name too.
+    parent = run_folder(recipe.model) if recipe.pretrained else None
+    if parent and parent.resolve() == out.resolve():
         raise UsageError("A run cannot replace the one that it starts from; name another folder for --out.")
     opened = open_datasets([datasets] if isinstance(datasets, Path | str) else datasets)
-    if inside := next((dataset.path for dataset in opened if out.resolve().is_relative_to(dataset.path)), None):
-        raise UsageError(f"The run would become part of the dataset {inside}; name a folder outside it for --out.")
+    for dataset in opened:
+        if dataset.format == "imagefolder" and out.resolve().is_relative_to(dataset.path):
+            raise UsageError(f"The run would become part of the dataset {dataset.path}; name an --out outside it.")
     names = load_map(category_map)
     runs.check_writable(out)
     if not runs.is_run(out):
@@ -96,14 +99,14 @@ def train(
     data = partition(opened, names, val, test, seed, group_copies)
     if not data.val.photos:
         log.warning("There are no validation images, so the last epoch is kept.")
-    settings = plain(recipe) | {"model": model_identity(recipe.model), "seed": seed}
+    settings = plain(recipe) | {"seed": seed} | ({"model": model_identity(recipe.model)} if recipe.pretrained else {})
     wanted = RunRecord(settings, data.digest(), data.classes, data.aliases, [])
     with join_ranks() as ranks, runs.claim(out, wanted, overwrite) if ranks.leads else nullcontext(wanted) as held:
         record = ranks.leaders(held)
         if record.data != wanted.data:
             raise PlacesbuildError(f"Rank {ranks.rank} reads other images or labels than the first rank does.")
         if ranks.leads:
-            write_seen(out, {"train": data.train.photos, "val": data.val.photos}, run_folder(recipe.model))
+            write_seen(out, {"train": data.train.photos, "val": data.val.photos}, parent)
         if not record.finished:
             record = _finish(out, record, data, recipe, seed, ranks, Speed(resident, compile))
         if ranks.leads:

@@ -56,7 +56,7 @@ def _as_maps(output: Tensor, network: Any) -> Tensor:
         return output[..., None, None]
     if output.ndim == 3:
         side = int((output.shape[1] - getattr(network, "num_prefix_tokens", 0)) ** 0.5)
-        return output[:, -side * side :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+        return output[:, -side * side :].reshape(len(output), side, side, -1).permute(0, 3, 1, 2)
     channels_last = getattr(network, "output_fmt", "") == "NHWC" and output.shape[1] == output.shape[2]
     return output.permute(0, 3, 1, 2) if channels_last else output
 

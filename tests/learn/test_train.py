@@ -8,7 +8,9 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
 from filelock import FileLock
@@ -222,6 +224,19 @@ def test_running_out_of_memory_gets_advice(colours, tmp_path, monkeypatch):
     monkeypatch.setattr(Learner, "step", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     with pytest.raises(PlacesbuildError, match="out of memory; try --batch-size 4"):
         train(colours, tmp_path / "run", recipe=QUICK)
+
+
+def test_a_batch_that_would_exhaust_the_memory_is_refused_at_once(colours, tmp_path, monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=5 * 10**8))
+    monkeypatch.setattr(psutil, "swap_memory", lambda: SimpleNamespace(free=0))
+    # ResNet-18 keeps about 22 MB of activations for each image of this size.
+    with pytest.raises(PlacesbuildError, match=r"batch of 48 needs at least 1\.\d GB.*try --batch-size 1\d "):
+        train(colours, tmp_path / "run", recipe="resnet", size=224)
+
+
+def test_a_run_can_have_the_name_of_its_network(colours, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert train(colours, "mlp", recipe=QUICK) == train(colours, "mlp", recipe=QUICK)
 
 
 def test_fit_trains_in_memory_with_the_classes_in_the_given_order(colours):

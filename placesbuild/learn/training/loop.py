@@ -1,6 +1,5 @@
 """The training loop."""
 
-import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from placesbuild.errors import PlacesbuildError
 from placesbuild.learn.models import Model
 from placesbuild.learn.recipes import Recipe
 from placesbuild.learn.runs import Epoch, best_epoch
+from placesbuild.learn.training.advice import advising, check_cpu_memory, check_finite
 from placesbuild.learn.training.batches import Speed, TrainingBatches, ValidationBatches
 from placesbuild.learn.training.checkpoint import Checkpoint
 from placesbuild.learn.training.learner import Learner, rate_factor
@@ -36,7 +36,9 @@ def run_loop(
     save: Callable[[Checkpoint], None] | None = None,
 ) -> Checkpoint:
     """Train from `state` to the last epoch, and leave the model on the CPU with its best weights."""
-    with _memory_advice(recipe), _tuned_convolutions():
+    with advising(recipe), _tuned_convolutions():
+        if ranks.device.type == "cpu":
+            check_cpu_memory(model, min(recipe.batch_size, len(train.photos)) // ranks.count)
         batches = TrainingBatches(train, model.preprocessing, recipe, seed, ranks, speed)
         validation = ValidationBatches(val, model.preprocessing, batches.rank_size, ranks, speed)
         learner = Learner(model, recipe, train.labels, ranks, bf16=batches.bf16, compiled=batches.compiled)
@@ -62,11 +64,11 @@ def run_loop(
 
                 state.sums = [a + b / ranks.count for a, b in zip(state.sums, ranks.total(unread), strict=True)]
                 unread.zero_()
-                _check_finite(state.sums[0], state.step, recipe)
+                check_finite(state.sums[0], state.step, recipe)
                 if within == 0:
                     loss, top1 = (total / batches.steps_per_epoch for total in state.sums)
                     val_loss, val_top1 = learner.validate(validation) if val.photos else (None, None)
-                    _check_finite(val_loss or 0, state.step, recipe)
+                    check_finite(val_loss or 0, state.step, recipe)
                     state.history.append(Epoch(epoch, recipe.learning_rate * factor, loss, top1, val_loss, val_top1))
                     state.sums = [0.0, 0.0]
                     if best_epoch(state.history).epoch == epoch:
@@ -75,7 +77,7 @@ def run_loop(
                     bar.set_postfix_str(f"epoch {epoch}/{batches.epochs}, loss {loss:.3f}{validated}", refresh=False)
                 if save and (within == 0 or time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS):
                     weights = learner.weights()
-                    _check_finite(sum(float(tensor.sum()) for tensor in weights.values()), state.step, recipe)
+                    check_finite(sum(float(tensor.sum()) for tensor in weights.values()), state.step, recipe)
                     save(replace(state, weights=weights, moments=learner.moments()))
                     saved_at = time.monotonic()
 
@@ -98,28 +100,6 @@ def _check_batch_size(state: Checkpoint, size: int) -> None:
             f"The run began with batches of {state.batch_size}, and this number of ranks makes them {size}; "
             "go on with as many ranks as before."
         )
-
-
-def _check_finite(value: float, step: int, recipe: Recipe) -> None:
-    if not math.isfinite(value):
-        raise PlacesbuildError(
-            f"The loss stopped being finite by step {step}; start again with --overwrite and a lower rate, "
-            f"such as --learning-rate {recipe.learning_rate / 10:g}, or give the recipe a longer warmup."
-        )
-
-
-@contextmanager
-def _memory_advice(recipe: Recipe) -> Iterator[None]:
-    try:
-        yield
-    except (MemoryError, RuntimeError) as error:
-        # The CPU's allocator raises a plain RuntimeError.
-        if not (isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error)):
-            raise
-        raise PlacesbuildError(
-            f"Training ran out of memory; try --batch-size {max(2, recipe.batch_size // 2)} or a smaller --size, "
-            "or on a GPU --stream, which keeps the images out of its memory."
-        ) from error
 
 
 @contextmanager

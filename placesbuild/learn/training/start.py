@@ -10,7 +10,7 @@ from torch import nn
 from placesbuild.errors import UsageError
 from placesbuild.learn.model_identity import weights_file
 from placesbuild.learn.models import Model, load_model, load_timm_model
-from placesbuild.learn.networks import CAFFENET, Stack, build_network, usual_size
+from placesbuild.learn.networks import CAFFENET, Stack, build_network, is_network, usual_size
 from placesbuild.learn.preprocessing import Preprocessing
 from placesbuild.learn.recipes import Recipe
 
@@ -37,7 +37,7 @@ def head_parameters(network: Any) -> list[nn.Parameter]:
 
 
 def _fresh(recipe: Recipe, classes: int) -> Model:
-    if weights_file(recipe.model):
+    if not is_network(recipe.model) and weights_file(recipe.model):
         raise UsageError(f"This recipe starts from random weights; to start from {recipe.model}, use `finetune`.")
     size = recipe.size or usual_size(recipe.model)
     preprocessing = Preprocessing(size, mean=(0.449,), std=(0.226,)) if recipe.grey else Preprocessing(size)
