@@ -75,7 +75,7 @@ class Transport:
             curl.perform()
         except pycurl.error as error:
             connected = curl.getinfo(pycurl.REQUEST_SIZE) > 0
-            raise NoReply(self._cause(error.args[0], error.args[1], connected), connected) from None
+            raise NoReply(self._cause(int(error.args[0]), curl.errstr(), connected), connected) from None
         return Reply(curl.getinfo(pycurl.RESPONSE_CODE), received, _parse(body))
 
     def _cause(self, code: int, message: str, connected: bool) -> str:
