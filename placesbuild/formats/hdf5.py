@@ -41,8 +41,7 @@ def _open_array(path: str, array: str, stamp: str) -> Any:
 def _open(path: str) -> Any:
     import h5py
 
-    # Without a lock, the file can be on a network disk, and its owner can replace it while we live.
-    return h5py.File(path, "r", locking=False, rdcc_nbytes=2**26)
+    return h5py.File(path, "r", rdcc_nbytes=2**26)
 
 
 def read(path: Path) -> Samples | None:
@@ -55,7 +54,7 @@ def read(path: Path) -> Samples | None:
             try:
                 opened = _open(str(file))
             except OSError:
-                raise Unusable(f"{file} is not a whole HDF5 file.") from None
+                raise Unusable(f"{file} is not a whole HDF5 file, or another program is writing it.") from None
             with opened:
                 yield from _file_samples(str(file), opened, split)
 

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -52,6 +52,7 @@ def read(path: Path) -> Samples | None:
     # Beside class folders, a table of credits or predictions must not be taken for the labels.
     guarded = bool(candidates) and path.is_dir() and _has_class_folders(path)
     candidates = [file for file in candidates if not guarded or _names_labels(file.name)]
+    candidates = [file for file in candidates if not is_class_file(file.name)] or candidates
     if not candidates:
         return None
     files = FileFinder(folder)
@@ -72,7 +73,8 @@ def read(path: Path) -> Samples | None:
     if len({(table.split, table.file.parent) for table in tables}) < len(tables):
         names = ", ".join(table.file.name for table in tables)
         raise PlacesbuildError(f"{folder} has several label tables ({names}); name the one to read.")
-    warn, names = cache(log.warning), find_class_names([folder]) if not guarded else {}
+    warn = cache(log.warning)
+    names = cache(lambda: {} if any(is_class_file(table.file.name) for table in tables) else find_class_names([folder]))
     for fault in faults:
         warn("Left out: %s", str(fault))
 
@@ -202,7 +204,7 @@ def _cell(cells: list[str], column: int) -> str:
     return cells[column] if column < len(cells) else ""
 
 
-def _samples(table: _Table, files: FileFinder, names: dict[int, str]) -> Iterator[Sample]:
+def _samples(table: _Table, files: FileFinder, names: Callable[[], dict[int, str]]) -> Iterator[Sample]:
     folder = table.file.parent
     for line, cells in islice(_rows(table.file), table.skip, None):
         values = {meaning: _cell(cells, column) for meaning, column in table.columns.items()}
@@ -218,5 +220,5 @@ def _samples(table: _Table, files: FileFinder, names: dict[int, str]) -> Iterato
             raise PlacesbuildError(f"{where}: '{name}' could be {found[0]} or {found[1]}; give its whole path.")
         path = files.root + found[0] if found else os.path.join(folder, name)
         label = values["label"]
-        category = name_of(int(label), names, where) if names and label.isdecimal() else label
+        category = name_of(int(label), names(), where) if label.isdecimal() and names() else label
         yield Sample(FileRef(path), path, category, split, **provenance(values))

@@ -63,18 +63,17 @@ def read(path: Path) -> Samples | None:
         import pyarrow
         import pyarrow.parquet
 
-        names = find_class_names([folder])
         for file, split in in_split_order(files, folder):
             try:
                 with pyarrow.parquet.ParquetFile(file) as table:
-                    yield from _file_samples(str(file), table, split, names)
+                    yield from _file_samples(str(file), table, split, folder)
             except pyarrow.ArrowInvalid:
                 raise Unusable(f"{file} is not a whole Parquet file.") from None
 
     return samples
 
 
-def _file_samples(path: str, table: Any, split: str | None, listed_names: dict[int, str]) -> Iterator[Sample]:
+def _file_samples(path: str, table: Any, split: str | None, folder: Path) -> Iterator[Sample]:
     schema = table.schema_arrow
     images = sorted((field.name for field in schema if _holds_images(field.type)), key=lambda name: name != "image")
     if not images:
@@ -86,7 +85,7 @@ def _file_samples(path: str, table: Any, split: str | None, listed_names: dict[i
         columns["label"] = meanings(tuple(declared)).get("label", next(iter(declared)))
     if "label" not in columns:
         raise Unusable(f"{path} has no column of labels among {', '.join(schema.names)}; call it 'label'.")
-    names = dict(enumerate(declared.get(columns["label"], ()))) or listed_names
+    names = dict(enumerate(declared.get(columns["label"], ()))) or find_class_names([folder])
     if "error_message" in schema.names:  # img2dataset keeps a row for each failed download.
         columns["failure"] = "error_message"
     start = 0

@@ -100,7 +100,7 @@ def _shard_samples(file: Path, split: str | None, names: dict[int, str]) -> Iter
                 if "label" in values:
                     images = images[:1]  # The others are masks or depth maps.
                 else:
-                    values["label"] = synset(file.name) or folder_category(key)
+                    values["label"] = synset(file.name) or folder_category(key.removeprefix(f"{file.stem}/"))
                 own_split = next(filter(None, map(split_called, key.split("/")[:-2])), split)
                 for image in images:
                     ref = TarRef(path, image.offset_data, image.size)

@@ -127,7 +127,7 @@ def _write_hdf5(root: Path, contents: Contents, items: Items) -> None:
     shape, kind = ((side, side, 3), np.uint8) if side else ((), h5py.vlen_dtype(np.uint8))
     for file, group in _by_file(items):
         count = contents.counts[Path(file).stem]
-        with h5py.File(root / file, "w", locking=False) as store:
+        with h5py.File(root / file, "w") as store:
             store.create_dataset("classes", data=[listed.name for listed in contents.classes], dtype=text)
             images = store.create_dataset("images", (count, *shape), kind)
             labels = store.create_dataset("labels", (count,), np.int64)
