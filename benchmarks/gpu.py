@@ -79,7 +79,8 @@ def correctness(dataset: Path, tiny: bool) -> None:
     expected = first_batches(cpu, modes["resident"])
     for name, mode in modes.items():
         gap = max(float((a - b).abs().max()) for a, b in zip(first_batches(device, mode), expected, strict=True))
-        require(gap < 0.01, f"{name} batches are the CPU's (largest difference {gap:.1e})")
+        # The CPU rounds each plane to whole levels, of which one is 0.018 after normalisation.
+        require(gap < 0.08, f"{name} batches are the CPU's (largest difference {gap:.3f})")
 
     def accuracy(name: str, ranks: Ranks, mode: Speed) -> float:
         model, start = starting_model(recipe, data.classes, 0), time.perf_counter()
@@ -123,7 +124,11 @@ def features(dataset: Path, tiny: bool) -> None:
 
 
 def svm(dataset: Path, tiny: bool) -> None:
-    run(sys.executable, HERE / "svm.py")
+    with tempfile.TemporaryDirectory() as scratch:
+        sizes = (
+            ["--rows", 300, "--dimensions", 16, "--classes", 5] if tiny else ["--rows", 440_000, "--dimensions", 4096]
+        )
+        run(sys.executable, HERE / "svm.py", *sizes, "--memory-map", scratch)
 
 
 PARTS = {

@@ -112,11 +112,12 @@ def activation_map(model: Model, pixels: NDArray[np.uint8]) -> tuple[int, float,
     """
     network: Any = model.network
     images = Normalise(model.preprocessing)(torch.tensor(pixels).permute(2, 0, 1)[None].float()).requires_grad_()
-    # A class token has read the patches by the last block's end, so there they have no gradient.
+    # A class token reads the patches in the last block's attention. After it they have no gradient, and before
+    # its normalisation, which ignores scale, gradient × activation is zero.
     reads_class_token = getattr(network, "global_pool", "") == "token" and hasattr(network, "blocks")
     tokens: list[Tensor] = []
-    reader = network.blocks[-1] if reads_class_token else nn.Identity()
-    with reader.register_forward_pre_hook(lambda _block, inputs: tokens.append(inputs[0])), torch.enable_grad():
+    norm = getattr(network.blocks[-1] if reads_class_token else None, "norm1", nn.Identity())
+    with norm.register_forward_hook(lambda _norm, _inputs, output: tokens.append(output)), torch.enable_grad():
         maps = network.forward_features(images)
         logits = network.forward_head(maps)[0]
         watched, best = (tokens[0] if tokens else maps), int(logits.argmax())

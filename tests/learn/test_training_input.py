@@ -47,7 +47,21 @@ def rendered(image, look, augmentation, count=1):
     layout = Planes(look)
     records = torch.tensor(list(layout(encoded(image, "PNG"))), dtype=torch.uint8).repeat(count, 1)
     maps = draw_maps(np.random.default_rng(0), count, augmentation, layout)
-    return Render(layout, torch.float32)(records, torch.from_numpy(maps))
+    render = Render(layout, torch.float32)
+    images, on_cores = (apply(records, torch.from_numpy(maps)) for apply in (render, render.on_cores))
+    # The GPU's code and the CPU's differ by the rounding of each plane to whole levels.
+    levels = (images - on_cores).abs() * 255 * look.std[0]
+    assert levels.mean() < 0.6 and levels.max() < 4
+    assert on_cores.is_contiguous(memory_format=torch.channels_last)
+    return images
+
+
+@pytest.mark.parametrize(
+    "look", [Preprocessing(112, 0.875), Preprocessing(33), Preprocessing(28, 0.9, True, (0,), (1,))]
+)
+def test_the_gpus_code_and_the_cpus_agree_under_every_augmentation(look):
+    images = rendered(picture(4), look, Augmentation((0.2, 1.5), 1.5, 40, 0.2, True, True, 0.2), count=40)
+    assert len(images.unique(dim=0)) == 40
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,20 @@ def test_every_kind_of_network_can_be_looked_into(tmp_path, name, size, side):
     assert first_filters(model).shape[3] == 3
 
 
+def test_a_transformers_map_is_how_its_score_follows_each_patch():
+    model = random_model("test_vit", 32)
+    pixels = model.preprocessing.pixels(encoded(picture(0)))
+    best, _, evidence = activation_map(model, pixels)
+    images = Normalise(model.preprocessing)(torch.tensor(pixels).permute(2, 0, 1)[None]).double()
+
+    def score(scales):
+        with model.network.blocks[-1].norm1.register_forward_hook(lambda _, __, tokens: tokens * scales[:, None]):
+            return model.network.double()(images)[0, best].item()
+
+    slopes = [(score(1 + step) - score(1 - step)) / 2e-4 for step in 1e-4 * torch.eye(5, dtype=torch.float64)[1:]]
+    np.testing.assert_allclose(evidence.ravel(), slopes, rtol=1e-2)
+
+
 def test_a_unit_that_detects_red_shows_red_images(tmp_path):
     model = random_model("small-cnn", 28)
     with torch.no_grad():

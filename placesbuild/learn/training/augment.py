@@ -4,6 +4,7 @@ All of an image's augmentation is two affine maps: one of positions (crop, zoom,
 colours (YCbCr to RGB, jitter, normalisation). The host draws those few numbers and the device applies them.
 """
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -12,11 +13,12 @@ from torch.nn.functional import grid_sample
 
 from placesbuild.learn.recipes import Augmentation
 from placesbuild.learn.training.pack import Planes
+from placesbuild.parallel import parallel_map
 
 # What Cb and Cr, less 128, add to red, green and blue in JPEG's colour space.
 _COLOUR_TO_RGB = np.array([[0, 1.402], [-0.344136, -0.714136], [1.772, 0]])
-# Slices of about this many output pixels keep the intermediate arrays in a core's cache.
-_PIXELS_PER_CPU_SLICE = 200_000
+_BILINEAR_TO_EDGE = (cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE)
+_PIXELS_PER_TASK = 200_000
 
 
 def draw_maps(
@@ -67,16 +69,6 @@ class Render(torch.nn.Module):
         self.register_buffer("steps", (2 * torch.arange(self.size) + 1) / self.size - 1)
 
     def forward(self, records: Tensor, maps: Tensor) -> Tensor:
-        if records.device.type != "cpu" or torch.compiler.is_compiling():
-            return self._planar(records, maps).to(self.dtype, memory_format=torch.channels_last)
-        shape = (len(records), self.channels, self.size, self.size)
-        images = torch.empty(shape, dtype=self.dtype, memory_format=torch.channels_last)
-        count = torch.get_num_threads() * max(1, _PIXELS_PER_CPU_SLICE // self.size**2)
-        for part, some, their_maps in zip(images.split(count), records.split(count), maps.split(count), strict=True):
-            part.copy_(self._planar(some, their_maps))
-        return images
-
-    def _planar(self, records: Tensor, maps: Tensor) -> Tensor:
         across, down, centre = maps[:, :6].reshape(-1, 2, 3, 1, 1).unbind(2)
         grid = ((across * self.steps + centre) + down * self.steps[:, None]).permute(0, 2, 3, 1)
         *weights, bias = maps[:, 6:].reshape(len(maps), self.channels, -1, 1, 1).unbind(2)
@@ -85,8 +77,37 @@ class Render(torch.nn.Module):
             stored = planes.float().view(len(planes), -1, side, side)
             return grid_sample(stored, grid, padding_mode="border", align_corners=False)
 
-        images = sample(records[:, : self.side**2], self.side) * weights[0]
+        images = torch.addcmul(bias, sample(records[:, : self.side**2], self.side), weights[0])
         if self.colour_side:
             colour = sample(records[:, self.side**2 :], self.colour_side)
             images.addcmul_(colour[:, :1], weights[1]).addcmul_(colour[:, 1:], weights[2])
-        return images.add_(bias)
+        return images.to(self.dtype, memory_format=torch.channels_last)
+
+    def on_cores(self, records: Tensor, maps: Tensor) -> Tensor:
+        """The same on the CPU, but for rounding. Warping bytes keeps the work on an image within a core's cache."""
+        size, numbers = self.size, maps.numpy().astype(np.float64)
+        from_pixels = np.array([[2, 0, 1 - size], [0, 2, 1 - size], [0, 0, size]]) / size
+        # From output pixels to stored coordinates that run from 0 to 1.
+        positions = (numbers[:, :6].reshape(-1, 2, 3) @ from_pixels + [0, 0, 1]) / 2
+        sides = [self.side, self.colour_side, self.colour_side][: self.channels]
+        stored = [part.numpy() for part in records.split([side**2 for side in sides], 1)]
+        warps = [positions * side - [0, 0, 0.5] for side in sides]
+        colours = numbers[:, 6:].reshape(len(numbers), self.channels, -1)
+        images = torch.empty(len(records), size, size, self.channels)
+        outputs = images.squeeze(3).numpy()
+
+        def fill(rows: range) -> None:
+            for row in rows:
+                planes = [
+                    cv2.warpAffine(plane[row].reshape(side, side), warp[row], (size, size), None, *_BILINEAR_TO_EDGE)
+                    for plane, warp, side in zip(stored, warps, sides, strict=True)
+                ]
+                cv2.transform(cv2.merge(planes).astype(np.float32), colours[row], outputs[row])
+
+        count = max(1, _PIXELS_PER_TASK // size**2)
+        tasks = [range(len(records))[start : start + count] for start in range(0, len(records), count)]
+        if len(tasks) == 1:
+            fill(tasks[0])
+        else:
+            list(parallel_map(fill, tasks, "threads"))
+        return images.permute(0, 3, 1, 2).to(self.dtype)

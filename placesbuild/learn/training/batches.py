@@ -59,9 +59,9 @@ class TrainingBatches:
 
         self._layout = Planes(preprocessing)
         self.feed = Feed(pack(data.photos, self._layout), device, speed.resident)
-        self._render = Render(self._layout, torch.bfloat16 if self.bf16 else torch.float32).to(device)
-        if self.compiled:
-            self._render.compile(dynamic=False)
+        render = Render(self._layout, torch.bfloat16 if self.bf16 else torch.float32).to(device)
+        eager = render.forward if on_gpu else render.on_cores
+        self._render = torch.compile(render.forward, dynamic=False) if self.compiled else eager
         self._labels, self._augmentation, self._seed, self._device = data.labels, recipe.augmentation, seed, device
         self._mine = slice(ranks.rank * self.rank_size, (ranks.rank + 1) * self.rank_size)
 
