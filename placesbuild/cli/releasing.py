@@ -26,7 +26,7 @@ def _count(help: str) -> typer.models.OptionInfo:
 def split(
     workspace: WorkspaceArgument,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder, or an earlier release.")],
-    more_datasets: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,
+    more_datasets: Annotated[list[str] | None, typer.Argument(metavar="DATASET", hidden=True)] = None,
     preset: Annotated[
         str | None, typer.Option(metavar="NAME|FILE", help="places205, places365 or places88; else 80/10/10.")
     ] = None,

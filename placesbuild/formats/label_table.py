@@ -71,12 +71,12 @@ def read(path: Path) -> Samples | None:
     tables = [table for table in tables if table.split] or tables
     tables = [table for table in tables if table.split or table.file.stem.lower() == "labels"] or tables
     if len({(table.split, table.file.parent) for table in tables}) < len(tables):
-        names = ", ".join(table.file.name for table in tables)
-        raise PlacesbuildError(f"{folder} has several label tables ({names}); name the one to read.")
+        rivals = ", ".join(table.file.name for table in tables)
+        raise PlacesbuildError(f"{folder} has several label tables ({rivals}); name the one to read.")
     warn = cache(log.warning)
     names = cache(lambda: {} if any(is_class_file(table.file.name) for table in tables) else find_class_names([folder]))
-    for fault in faults:
-        warn("Left out: %s", str(fault))
+    for cause in faults:
+        warn("Left out: %s", str(cause))
 
     def samples() -> Iterator[Sample]:
         for table in tables:

@@ -61,8 +61,8 @@ def read(path: Path) -> Samples | None:
         log.warning("Left out %s: its images are not under %s.", file.name, folder)
     splits = [listed.split for listed in lists]
     if len(set(splits)) < len(splits):
-        names = ", ".join(listed.file.name for listed in lists if splits.count(listed.split) > 1)
-        raise PlacesbuildError(f"{folder} has several lists for one split ({names}); name one, or move the others.")
+        rivals = ", ".join(listed.file.name for listed in lists if splits.count(listed.split) > 1)
+        raise PlacesbuildError(f"{folder} has several lists for one split ({rivals}); name one, or move the others.")
 
     @cache
     def names() -> dict[int, str]:

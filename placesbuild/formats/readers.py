@@ -47,7 +47,7 @@ def open_dataset(path: Path | str) -> Dataset:
     name, path = _name(Path(os.path.abspath(path))), Path(path).resolve()
     if not path.exists():
         raise PlacesbuildError(f"{path} does not exist.")
-    faults = []
+    faults: list[Unusable] = []
     for format, reader in READERS.items():
         try:
             samples = reader(path)

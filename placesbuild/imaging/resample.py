@@ -26,5 +26,5 @@ def _low_pass(ratio: float) -> NDArray[np.float64]:
     """Takes out the detail that a grid this much coarser would turn into moiré."""
     reach = max(_LOBES, round(1.75 * ratio))
     distances = np.arange(-reach, reach + 1) / max(1.0, ratio)
-    weights = np.sinc(distances) * np.sinc(distances / _LOBES)
-    return np.divide(weights, weights.sum(), dtype=np.float64)
+    weights: NDArray[np.float64] = np.sinc(distances) * np.sinc(distances / _LOBES)
+    return weights / float(weights.sum())

@@ -33,10 +33,11 @@ class Assignment:
 
 def shuffle_keys(fingerprints: NDArray[np.uint64], seed: int) -> NDArray[np.uint64]:
     """SplitMix64: an order that depends on the image and the seed, and on nothing else in the pool."""
-    keys = fingerprints + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    keys: NDArray[np.uint64] = fingerprints + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(factor)
-    return keys ^ (keys >> np.uint64(31))
+    keys ^= keys >> np.uint64(31)
+    return keys
 
 
 def group_splits(images: Images, earlier: Splits) -> Splits:
@@ -70,7 +71,8 @@ def assign(
         keys = shuffle_keys(images.fingerprint[ids], seed), shuffle_keys(images.fingerprint[groups], seed)
         ids = ids[np.lexsort((*keys, has_company[groups], judges[allowed], earlier[ids] == UNASSIGNED))]
         groups = images.group[ids]
-        picks = _by_rule(groups, of_group[groups], rule) if rule else _as_placed(of_group[groups], in_use)
+        placed, followers = of_group[groups], has_company[groups] & (earlier[ids] == UNASSIGNED)
+        picks = _by_rule(groups, placed, followers, rule) if rule else _as_placed(placed, in_use)
         if isinstance(picks, Shortfall):
             short[name] = picks
             continue
@@ -89,8 +91,8 @@ def _giving_way(
     winning = of_group[images.group]
     torn = np.zeros(len(earlier), bool)
     torn[images.group[(earlier != UNASSIGNED) & (earlier != winning)]] = True
-    in_torn = torn[images.group]
-    staying = in_torn & (earlier == winning)
+    in_torn: NDArray[np.bool_] = torn[images.group]
+    staying: NDArray[np.bool_] = in_torn & (earlier == winning)
     heirs = successors(np.flatnonzero(staying))
     staying[heirs[earlier[heirs] == UNASSIGNED]] = True
     return in_torn & ~staying
@@ -102,14 +104,21 @@ def _as_placed(placed: Splits, in_use: list[bool]) -> list[Ids] | Shortfall:
     return Shortfall(sum(map(len, picks)), lacking, False) if lacking else picks
 
 
-def _by_rule(groups: Ids, placed: Splits, rule: Rule) -> list[Ids] | Shortfall:
-    """Rows for train, val and test. The rows come in order of preference; `placed` is their groups' splits."""
+def _by_rule(groups: Ids, placed: Splits, followers: NDArray[np.bool_], rule: Rule) -> list[Ids] | Shortfall:
+    """Rows for train, val and test, from rows in order of preference.
+
+    `placed` is their groups' splits. `followers` were never released, and share a group with another kept image.
+    """
     count = len(groups)
     have = [int((placed == split).sum()) for split in (TRAIN, VAL, TEST)]
     if lacking := _lacking(rule, count, have):
         return Shortfall(count, lacking, not _lacking(rule, count, [0, 0, 0]))
     needs = _needs(rule, count, have)
     wanted = [rule.max_train or count, count_of(rule.val, count), count_of(rule.test, count)]
+    for split, amount in ((VAL, rule.val), (TEST, rule.test)):
+        if amount and isinstance(amount, float):
+            # A fraction is only a target: a test set does not shrink because training images were rejected.
+            wanted[split] = max(wanted[split], int((placed[~followers] == split).sum()))
     picks = []
     for split in (TEST, VAL, TRAIN):
         held, free = np.flatnonzero(placed == split)[: wanted[split]], np.flatnonzero(placed == UNASSIGNED)

@@ -103,7 +103,7 @@ def make_plan(workspace: Workspace, request: Request) -> Plan:
     if not assignment.chosen:
         raise PlacesbuildError(_none_qualifies(assignment, request.rule))
     if request.rule and not settings.reassign:
-        _warn_of_lasting_splits(workspace, assignment, request.rule, settings.seed)
+        _warn_of_lasting_splits(workspace, categories, assignment, request.rule, settings.seed)
     verified = _verified(assignment, categories)
     return Plan(images, assignment, _classes(list(assignment.chosen)), matching, verified, without_url)
 
@@ -204,19 +204,21 @@ def _none_qualifies(assignment: Assignment, rule: Rule | None) -> str:
     return f"No category has enough images ({rule or 'one in each split'}), so nothing was written: {lacks}; {advice}."
 
 
-def _warn_of_lasting_splits(workspace: Workspace, assignment: Assignment, rule: Rule, seed: int) -> None:
+def _warn_of_lasting_splits(
+    workspace: Workspace, categories: dict[str, Kept], assignment: Assignment, rule: Rule, seed: int
+) -> None:
     """Say so where earlier releases keep the settings from having their full effect."""
     reasons = []
     if workspace.setting(_SEED, str(seed)) != str(seed):
         reasons.append("the new seed places only new images")
-    thin = [
+    off_target = [
         name
         for name, picks in assignment.chosen.items()
         for amount, ids in zip((rule.val, rule.test), picks[1:], strict=True)
-        if len(ids) < count_of(amount, sum(map(len, picks))) - 1
+        if abs(len(ids) - count_of(amount, len(categories[name].ids))) > 1
     ]
-    if thin:
-        reasons.append(f"validation or test is below its fraction in {some_of(list(dict.fromkeys(thin)))}")
+    if off_target:
+        reasons.append(f"validation or test is off its fraction in {some_of(list(dict.fromkeys(off_target)))}")
     if held := [name for name, short in assignment.short.items() if short.held]:
         reasons.append(f"too few are free for {some_of(held)}")
     if reasons:

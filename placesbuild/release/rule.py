@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 from placesbuild import manifests
 from placesbuild.errors import UsageError
@@ -42,7 +43,9 @@ def rule_for(settings: SplitSettings) -> Rule:
         check_amount("val", rule.val)
         check_amount("test", rule.test)
     counts = {name: getattr(rule, name) for name in ("val", "test", "min_train", "max_train")}
-    scaled = {name: _nearest(n * settings.scale) if n and isinstance(n, int) else n for name, n in counts.items()}
+    scaled: dict[str, Any] = {
+        name: _nearest(n * settings.scale) if n and isinstance(n, int) else n for name, n in counts.items()
+    }
     given = {name: value for name in counts if (value := getattr(settings, name)) is not None}
     rule = replace(rule, **scaled | given)
     if sum(amount for amount in (rule.val, rule.test) if isinstance(amount, float)) >= 1:

@@ -70,6 +70,14 @@ def test_training_gives_way_when_a_new_image_links_it_to_test(workspace, tmp_pat
     assert group == {link if size[0] > 48 else photo(tested): "test"}
 
 
+def test_a_smaller_fraction_keeps_the_test_set_and_a_smaller_count_trims_it(workspace, tmp_path, caplog):
+    release(workspace, tmp_path / "out", test=0.4)
+    assert release(workspace, tmp_path / "out").counts["test"] == 8
+    assert "off its fraction in bar, zoo" in caplog.text
+    result = release(workspace, tmp_path / "out", test=1)
+    assert (result.counts, result.left_out) == ({"train": 10, "val": 2, "test": 2}, {"its split is full": 6})
+
+
 def test_a_rule_that_earlier_releases_forbid_needs_reassign(workspace, tmp_path):
     release(workspace, tmp_path / "out")
     with pytest.raises(PlacesbuildError, match="--reassign"):
