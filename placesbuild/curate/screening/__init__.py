@@ -1,0 +1,1 @@
+"""How screening decides, as functions of arrays."""
