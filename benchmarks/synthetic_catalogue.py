@@ -22,7 +22,8 @@ _STATEMENTS = f"""
             AS link
         FROM counted;
     INSERT INTO images (id, digest, format, bytes, width, height, phash, contrast, flatness, received_pixels, group_id)
-        SELECT n, digest_of(n), 'JPEG', 90000, 640, 480, hash_of(n), 200, 0.02, 307200,
+        SELECT n, digest_of(n), 'JPEG', CASE link WHEN 0 THEN 45000 WHEN 1 THEN 80000 ELSE 90000 END,
+            640, 480, hash_of(n), 200, 0.02, 307200,
             iif(link >= -1, leader_of(n - link), NULL)
         FROM numbers;
     INSERT INTO origins (id, location, host, state, image_id, fetched_at, license)
@@ -33,8 +34,7 @@ _STATEMENTS = f"""
             iif(link = 0, 'copy', ''), iif(n % 53 = 0 AND link < -1, 'person', 'rule'), iif(link = 0, n - 1, NULL)
         FROM numbers;
     INSERT INTO verdicts SELECT image_id, category_id, 'person', 1, '' FROM candidates WHERE judge = 'person';
-    INSERT INTO copies (first, second, score) SELECT n - 1, n, 1 FROM numbers WHERE link >= 0;
-    UPDATE images SET bytes = 45000 WHERE id IN (SELECT image_id FROM candidates WHERE status = 'duplicate')
+    INSERT INTO copies (first, second, score) SELECT n - 1, n, 1 FROM numbers WHERE link >= 0
 """
 
 

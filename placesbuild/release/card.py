@@ -41,7 +41,7 @@ def card(release: Description) -> str:
         f"{release.rule} Copies of one photograph, found by {release.copies_found_by}, are never in two splits.",
         "## Collection",
         _table(["found", "fetched", "too small", "rejected", "copies", "kept"], [astuple(release.funnel)]),
-        f"Of the kept images, {release.total:,} are in this release.",
+        f"Of the kept images, {release.total:,} are in this release.{_precision(release)}",
         "## Licences",
         "Each image remains its author's. `attribution.csv` has its title, author, licence and page as the source "
         "gave them, and says how it was changed."
@@ -55,6 +55,15 @@ def card(release: Description) -> str:
         f"Digest of the images, labels and splits: `{release.digest}` (placesbuild {__version__}).",
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def _precision(release: Description) -> str:
+    if not release.precision:
+        return ""
+    return (
+        f" People checked a random sample of {release.precision.sampled:,}, by which "
+        f"{release.precision.estimate.percent()} of the kept labels are right (95% interval)."
+    )
 
 
 def _front_matter(release: Description) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from placesbuild.formats.release_files import ReleaseClass
+from placesbuild.workspace.precision import Precision
 from placesbuild.workspace.summary import Funnel
 
 
@@ -23,6 +24,8 @@ class Description:
     verified: dict[str, dict[str, int]]
     licenses: dict[str, int]
     funnel: Funnel
+    precision: Precision | None
+    """Of all the labels that the workspace keeps, where people have checked a random sample."""
 
     @property
     def total(self) -> int:

@@ -17,6 +17,7 @@ from placesbuild.release.export import export
 from placesbuild.release.plan import Plan, Request, make_plan, open_request, record_plan
 from placesbuild.release.settings import SplitSettings
 from placesbuild.workspace.catalogue import open_workspace
+from placesbuild.workspace.precision import LabelPrecision, label_precision
 from placesbuild.workspace.summary import Funnel, summarise
 
 
@@ -62,7 +63,7 @@ def split(
             return result
         with drafting(out, workspace) as draft:
             result = replace(result, licenses=export(opened, plan, settings, draft))
-            _write_metadata(draft, _description(result, plan, request))
+            _write_metadata(draft, _description(result, plan, request, label_precision(opened)))
             # Before the release appears, so that none exists whose splits the workspace does not know.
             record_plan(opened, plan, settings)
     return result
@@ -96,7 +97,7 @@ def _result(plan: Plan, out: Path, settings: SplitSettings, funnel: Funnel) -> S
     )
 
 
-def _description(result: SplitResult, plan: Plan, request: Request) -> Description:
+def _description(result: SplitResult, plan: Plan, request: Request, sample: LabelPrecision | None) -> Description:
     settings, side = request.settings, request.settings.resize
     sizes = {
         "shorter": f"resized to a shorter side of {side} pixels" if side else "at their stored size",
@@ -118,6 +119,7 @@ def _description(result: SplitResult, plan: Plan, request: Request) -> Descripti
         verified=result.verified,
         licenses=result.licenses,
         funnel=result.funnel,
+        precision=sample.overall if sample else None,
     )
 
 

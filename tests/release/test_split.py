@@ -9,6 +9,9 @@ from placesbuild.errors import PlacesbuildError, UsageError
 from placesbuild.formats.readers import open_dataset
 from placesbuild.release.rule import Rule, rule_for
 from placesbuild.release.settings import SplitSettings
+from placesbuild.workspace.answers import create_batch, record_choices
+from placesbuild.workspace.catalogue import open_workspace
+from placesbuild.workspace.questions import sample_questions
 from tests.release.pools import enter, index, name_of, photo, release, splits, tree
 from tests.support import cli, cli_json, write_files
 
@@ -95,9 +98,15 @@ def test_the_card_counts_who_verified_each_split(workspace, tmp_path):
     assert "| 23 | 23 | 0 | 0 | 0 | 23 |" in card
 
 
-def test_outstanding_duplicate_work_runs_first(tmp_path):
-    from placesbuild.workspace.catalogue import open_workspace
+def test_the_card_gives_the_precision_of_a_reviewed_sample(workspace, tmp_path):
+    with open_workspace(workspace, "write") as opened:
+        batch = create_batch(opened, "reviewer", "sample", "", sample_questions(opened, None, 12))
+        record_choices(opened, batch, [(position, "yes") for position in range(12)])
+    release(workspace, tmp_path / "out")
+    assert "a random sample of 12, by which 100.0% (" in (tmp_path / "out/README.md").read_text()
 
+
+def test_outstanding_duplicate_work_runs_first(tmp_path):
     workspace = enter(tmp_path / "pool", "bar", [*(photo(n, (320, 240)) for n in range(4)), photo(0, (300, 225))])
     with open_workspace(workspace, "write") as opened:
         opened.remember("searched:hashes", 0)
