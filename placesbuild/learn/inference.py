@@ -8,9 +8,14 @@ import torch
 from numpy.typing import NDArray
 
 from placesbuild.imaging.refs import ImageRef
+from placesbuild.learn.folding import streamlined
 from placesbuild.parallel import batches, parallel_map
 
-_GPU_BATCH = 256
+Prepare = Callable[[bytes], NDArray[np.uint8]]
+
+_GPU_BATCH = 128
+# Below this many images, streamlining a network takes longer than it saves.
+_WORTH_STREAMLINING = 64
 
 
 def best_device() -> torch.device:
@@ -18,41 +23,72 @@ def best_device() -> torch.device:
 
 
 def infer(
-    network: torch.nn.Module,
-    prepare: Callable[[bytes], NDArray[np.uint8]],
-    refs: Sequence[ImageRef],
-    cpu_batch: int = 8,
+    network: torch.nn.Module, prepare: Prepare, refs: Sequence[ImageRef], cpu_batch: int = 8
 ) -> Iterator[NDArray[np.float32]]:
     """Yield the network's outputs in order.
 
-    `prepare` must be picklable, and turns a file into height × width × channel pixels. The network takes a
-    batch of those, channels first, as floats from 0 to 255.
+    `prepare` turns a file into height × width × channel pixels. The network takes a batch of those, channels
+    first, as floats from 0 to 255.
     """
     device = best_device()
     network = copy.deepcopy(network).eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-    def forward(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
-        with torch.inference_mode():
-            batch = torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2).float()
-            return np.asarray(network(batch).float().cpu().numpy())
-
-    if device.type != "cpu":
-        tasks = ((prepare, batch) for batch in batches(refs, _GPU_BATCH))
-        yield from map(forward, parallel_map(_prepare_batch, tasks))
-        return
-
-    def on_one_core(batch: list[ImageRef]) -> NDArray[np.float32]:
-        # A batch for each core beats splitting each layer among cores, and decoding fills the gaps.
-        torch.set_num_threads(1)
-        return forward(_prepare_batch((prepare, batch)))
-
-    threads = torch.get_num_threads()
+    threads, on_cpu = torch.get_num_threads(), device.type == "cpu"
     try:
-        yield from parallel_map(on_one_core, batches(refs, cpu_batch), "threads")
+        # Each core decodes its own batch, and on the CPU runs it too, which beats splitting each layer among cores.
+        torch.set_num_threads(1)
+        if len(refs) >= _WORTH_STREAMLINING:
+            example = _as_input(_pixels(prepare, refs[:2]).to(device))
+            network = streamlined(network, example, cpu_batch, pack=on_cpu)
+        if on_cpu:
+            yield from _on_cores(network, prepare, refs, cpu_batch)
+        else:
+            # GPUs before Ampere only emulate bfloat16.
+            half = torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+            yield from in_half_precision(network, prepare, refs, device, half)
     finally:
         torch.set_num_threads(threads)
 
 
-def _prepare_batch(task: tuple[Callable[[bytes], NDArray[np.uint8]], list[ImageRef]]) -> NDArray[np.uint8]:
-    prepare, refs = task
-    return np.stack([prepare(ref.read()) for ref in refs])
+def _on_cores(
+    network: torch.nn.Module, prepare: Prepare, refs: Sequence[ImageRef], size: int
+) -> Iterator[NDArray[np.float32]]:
+    def forward(batch: list[ImageRef]) -> NDArray[np.float32]:
+        torch.set_num_threads(1)  # Each thread has its own setting.
+        with torch.inference_mode():
+            return _as_array(network(_as_input(_pixels(prepare, batch))))
+
+    return parallel_map(forward, batches(refs, size), "threads")
+
+
+def in_half_precision(
+    network: torch.nn.Module, prepare: Prepare, refs: Sequence[ImageRef], device: torch.device, half: torch.dtype
+) -> Iterator[NDArray[np.float32]]:
+    """The GPU's loop. Threads decode ahead into pinned memory, and pixels cross the bus as bytes."""
+    decoded = parallel_map(
+        lambda batch: _pixels(prepare, batch, pinned=device.type == "cuda"), batches(refs, _GPU_BATCH), "threads"
+    )
+    running = None
+    for pixels in decoded:
+        finished = None if running is None else _as_array(running)
+        with torch.inference_mode(), torch.autocast(device.type, half):
+            running = network(_as_input(pixels.to(device, non_blocking=True)))
+        # The caller stores one batch while the GPU works on the next.
+        if finished is not None:
+            yield finished
+    if running is not None:
+        yield _as_array(running)
+
+
+def _pixels(prepare: Prepare, refs: Sequence[ImageRef], pinned: bool = False) -> torch.Tensor:
+    images = [prepare(ref.read()) for ref in refs]
+    pixels = torch.empty((len(images), *images[0].shape), dtype=torch.uint8, pin_memory=pinned)
+    np.stack(images, out=pixels.numpy())
+    return pixels
+
+
+def _as_input(pixels: torch.Tensor) -> torch.Tensor:
+    return pixels.permute(0, 3, 1, 2).float()
+
+
+def _as_array(outputs: torch.Tensor) -> NDArray[np.float32]:
+    return np.asarray(outputs.float().cpu().numpy())

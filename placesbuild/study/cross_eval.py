@@ -76,7 +76,7 @@ class CrossEval:
         if not self.overlap and not between_splits:
             return "No photograph is in two datasets, or in two splits of one."
         fate = (
-            "Other datasets' training sets keep them, so these scores may be too high."
+            "Training sets keep them, so these scores may be too high."
             if self.keep_overlap
             else "No test image has a copy in any training set."
         )

@@ -141,13 +141,15 @@ def compare_features(
     size = min(map(len, datasets))
     everything = [AllPairs(features) for features in datasets]
     nearest = [NearestPairs(some.neighbours) for some in everything]
-    density = equal_density = contest(nearest, pairs, size)
+    # Only the closest of a dataset's pairs in a trial counts, so about one neighbour in k bears on the variance.
+    telling = 1 + size // pairs
+    density = equal_density = contest(nearest, pairs, telling)
     if any(len(features) > size for features in datasets):
         equal = [
             NearestPairs(equal_size_neighbours(features, size, random)) if len(features) > size else whole
             for features, whole in zip(datasets, nearest, strict=True)
         ]
-        equal_density = contest(equal, pairs, size)
+        equal_density = contest(equal, pairs, telling)
     samples = [features[random.permutation(len(features))[: min(size, SPREAD_SAMPLE)]] for features in datasets]
     covered = np.eye(len(datasets))
     for one, other in permutations(range(len(datasets)), 2):

@@ -35,7 +35,11 @@ class Plan:
 def plan_rounds(gathered: Gathered, repeats: int, keep_overlap: bool, seed: int) -> Plan:
     """Unless `keep_overlap`, no photograph that any dataset tests in a round trains any dataset in it."""
     random, groups = np.random.default_rng(seed), gathered.groups
-    fixed = {cell: own for cell, rows in gathered.rows.items() if (own := own_splits(gathered, rows))}
+    fixed = {
+        cell: own
+        for cell, rows in gathered.rows.items()
+        if (own := own_splits(rows, [photo.sample.split or "" for photo in gathered.of(*cell)]))
+    }
     pools = {cell: fixed[cell][0] if cell in fixed else rows for cell, rows in gathered.rows.items()}
     contained = set()
     if not keep_overlap:
@@ -57,9 +61,9 @@ def plan_rounds(gathered: Gathered, repeats: int, keep_overlap: bool, seed: int)
     return Plan(rounds, set(fixed), contained)
 
 
-def own_splits(gathered: Gathered, rows: Rows) -> tuple[Rows, Rows] | None:
+def own_splits(rows: Rows, names: Sequence[str]) -> tuple[Rows, Rows] | None:
     """The dataset's own training and test images among these, if it has both. Validation stands in for test."""
-    splits = np.array([gathered.photos[row].sample.split or "" for row in rows])
+    splits = np.array(names, str)
     train, test = rows[splits == "train"], rows[splits == ("test" if "test" in splits else "val")]
     return (train, test) if len(train) and len(test) else None
 

@@ -10,7 +10,7 @@ DEFAULT_JUDGES = (DEFAULT_MODEL, "resnet18.a1_in1k")
 DEFAULT_PAIRS = 4
 MOST_PAIRS = 32
 DEFAULT_REPEATS = 5
-_MOST_REPEATS = 100
+MOST_REPEATS = 100
 _SMALLEST_C, _LARGEST_C = 1e-4, 1e4
 
 Classifier = Literal["svm", "cnn"]
@@ -21,5 +21,5 @@ Origin = Literal["source", "adjective"]
 def check_fitting(c: float, repeats: int | None) -> None:
     if not _SMALLEST_C <= c <= _LARGEST_C:
         raise UsageError(f"--c must be from {_SMALLEST_C:g} to {_LARGEST_C:g}, not {c:g}.")
-    if repeats is not None and not 1 <= repeats <= _MOST_REPEATS:
-        raise UsageError(f"--repeats must be from 1 to {_MOST_REPEATS}, not {repeats}.")
+    if repeats is not None and not 1 <= repeats <= MOST_REPEATS:
+        raise UsageError(f"--repeats must be from 1 to {MOST_REPEATS}, not {repeats}.")

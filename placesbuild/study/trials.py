@@ -33,7 +33,7 @@ class Wins:
         contrast = np.zeros(len(self.chance))
         contrast[[first, second]] = 1, -1
         difference, variance = contrast @ self.chance, contrast @ self.covariance @ contrast
-        margin = _quantile(self.images) * math.sqrt(max(variance, 1e-12))
+        margin = _quantile(self.images) * math.sqrt(max(float(variance), 1e-12))
         return int(np.sign(difference)) if abs(difference) > margin else 0
 
 
@@ -94,7 +94,7 @@ class Trial:
 
     def _survival(self, point: float) -> Floats:
         # The floor only ever divides a product that is zero.
-        return np.maximum(self._further + point * self._mass, 1e-100)
+        return np.asarray(np.maximum(self._further + point * self._mass, 1e-100))
 
     def _none_closer(self, point: float) -> Floats:
         return np.asarray((self._further + point * self._mass).prod(axis=0) ** self._pairs)
