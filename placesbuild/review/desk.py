@@ -78,7 +78,7 @@ class Desk:
         with self.writing() as workspace:
             outcome = answers.record_choices(workspace, batch, choices)
         # Learning from the sample would change the very set that it has just measured.
-        if outcome.finished and outcome.task != "sample":
+        if choices and outcome.finished and outcome.task != "sample":
             self.learner.nudge()
         return outcome
 
