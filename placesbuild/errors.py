@@ -7,3 +7,7 @@ class PlacesbuildError(Exception):
 
 class UsageError(PlacesbuildError):
     """An option or setting has a value that can never work."""
+
+
+class TooFewImages(PlacesbuildError):
+    """There is not enough to measure."""

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from tests.site import Site
 from tests.support import DATA
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -25,3 +26,17 @@ def data():
     if not DATA.is_dir():
         pytest.skip(f"the real photographs are not at {DATA}; PLACESBUILD_TEST_DATA names another folder")
     return DATA
+
+
+@pytest.fixture
+def serve():
+    """Start loopback sites, which stop when the test ends."""
+    sites = []
+
+    def start(*arguments, **options):
+        sites.append(Site(*arguments, **options))
+        return sites[-1]
+
+    yield start
+    for site in sites:
+        site.close()

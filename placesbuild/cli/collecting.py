@@ -1,4 +1,4 @@
-"""`crawl` and `add`."""
+"""`crawl`, `add` and `check`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,6 +8,7 @@ import typer
 from placesbuild.cli.inspecting import print_totals
 from placesbuild.cli.output import JsonOption, WorkspaceArgument, print_json, print_table
 from placesbuild.collect.settings import DEFAULT_ADJECTIVES, DEFAULT_PER_CATEGORY, DEFAULT_SOURCE, CrawlSettings
+from placesbuild.errors import PlacesbuildError
 
 if TYPE_CHECKING:
     from placesbuild.collect.forecast import Forecast
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _QUERIES_SHOWN = 200
+_DAMAGE_SHOWN = 50
 
 MinSizeOption = Annotated[
     int | None,
@@ -23,6 +25,10 @@ MinSizeOption = Annotated[
         metavar="PIXELS",
         help="Reject images with a shorter side. The workspace remembers it; at first, 200.",
     ),
+]
+ContactOption = Annotated[
+    str | None,
+    typer.Option(metavar="TEXT", envvar="PLACESBUILD_CONTACT", help="Your e-mail or page, for the User-Agent."),
 ]
 
 
@@ -42,10 +48,7 @@ def crawl(
             help=f"{DEFAULT_SOURCE} (the default), flickr, openverse, google or bing. Repeatable.",
         ),
     ] = None,
-    contact: Annotated[
-        str | None,
-        typer.Option(metavar="TEXT", envvar="PLACESBUILD_CONTACT", help="Your e-mail or page, for the User-Agent."),
-    ] = None,
+    contact: ContactOption = None,
     per_category: Annotated[
         int, typer.Option(metavar="N", help="Search until each category has this many kept images.")
     ] = DEFAULT_PER_CATEGORY,
@@ -139,3 +142,24 @@ def add(
         print_json(result)
     else:
         print_totals(result.status)
+
+
+@commands.command()
+def check(workspace: WorkspaceArgument, as_json: JsonOption = False) -> None:
+    """Verify every stored file, and queue what is missing or damaged for fetching again."""
+    from placesbuild.collect.check import check
+
+    result = check(workspace)
+    if as_json:
+        print_json(result)
+    elif result.ok:
+        print(f"All {result.files:,} files are whole.")
+    elif result.damaged:
+        print_table(["file", "fault"], list(result.damaged.items())[:_DAMAGE_SHOWN])
+    if result.catalogue_faults:
+        raise PlacesbuildError(f"The catalogue is damaged; restore it from a backup: {result.catalogue_faults[0]}")
+    if result.damaged:
+        raise PlacesbuildError(
+            f"{len(result.damaged):,} of {result.files:,} files are missing or damaged; repeating `crawl` will fetch "
+            f"{result.queued_urls:,} again, and repeating `add` will copy {result.queued_files:,}."
+        )

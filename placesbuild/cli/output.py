@@ -19,6 +19,7 @@ MapOption = Annotated[
     str | None, typer.Option("--map", metavar="NAME|FILE", help="Synonyms and merges of category names.")
 ]
 
+_WORD = re.compile(r"^[^\W\d]|[^\W\d]{5}|/")
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -27,17 +28,18 @@ def print_json(result: object) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
-    """Columns that are never cut or wrapped, the first to the left and the others to the right."""
+    """Columns that are never cut or wrapped, with figures to the right and words to the left."""
     from rich.cells import cell_len
 
     lines = [[_cell(value) for value in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     if title:
         typer.secho(_cell(title), bold=True)
+    wordy = [any(map(_WORD.search, column[1:])) for column in zip(*lines, strict=True)]
     for number, line in enumerate(lines):
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
-        cells = [line[0] + gaps[0], *(gap + cell for gap, cell in zip(gaps[1:], line[1:], strict=True))]
-        typer.secho("  ".join(cells), dim=number == 0)
+        cells = [cell + gap if left else gap + cell for cell, gap, left in zip(line, gaps, wordy, strict=True)]
+        typer.secho("  ".join(cells).rstrip(), dim=number == 0)
     print()
 
 

@@ -118,10 +118,10 @@ def _check_list(settings: CrawlSettings) -> Callable[[Workspace], None]:
     if not first:
         raise PlacesbuildError(f"{path} holds no URLs{' with such a licence' if licenses else ''}.")
     # Entering sixty million rows again would keep a resumed crawl waiting.
-    entered = f"list:{FileRef(str(path)).stamp()}:{settings.category!a}:{licenses}" if path.is_file() else ""
+    entered = f"list:{FileRef(str(path)).stamp()}:{settings.category!a}:{licenses}"
 
     def enter(workspace: Workspace) -> None:
-        if entered and workspace.setting(entered):
+        if workspace.setting(entered):
             return
         category_id = cache(lambda name: pool.enter_category(workspace, describe(name)))
         with progress("Reading the list", None, "URLs") as bar:

@@ -1,5 +1,6 @@
 """A crawl's search side: rounds of calls, made by one thread for each source."""
 
+import hashlib
 import logging
 import queue
 import threading
@@ -37,6 +38,7 @@ class Search:
     adjectives: list[str]
     """The empty one comes first, for the bare phrase."""
     sources: dict[str, Source]
+    filters: searches.Filters
     options: SourceOptions
     target: int
 
@@ -49,12 +51,17 @@ def prepare_search(settings: CrawlSettings) -> Search:
         min_size=DEFAULT_MIN_SIZE if settings.min_size is None else settings.min_size,
         timeout=settings.timeout,
     )
-    opened = [open_source(spec, options) for spec in dict.fromkeys(settings.sources)]
-    sources = {source.name: source for source in opened}
-    if len(sources) < len(opened):
-        raise UsageError("A source can be named only once in a crawl.")
+    sources, filters = {}, {}
+    for spec in dict.fromkeys(settings.sources):
+        source = open_source(spec, options)
+        if source.name in sources:
+            raise UsageError(f"The source {source.name} can be named only once in a crawl.")
+        # Only a digest of the address is stored, since it may hold a password.
+        address = spec.partition("=")[2].strip()
+        server = [hashlib.sha256(address.encode()).hexdigest()[:12]] if address else []
+        sources[source.name], filters[source.name] = source, ",".join([*sorted(options.licenses), *server])
     adjectives = ["", *load_adjectives(settings.adjectives)]
-    return Search(load_categories(settings.categories), adjectives, sources, options, settings.per_category)
+    return Search(load_categories(settings.categories), adjectives, sources, filters, options, settings.per_category)
 
 
 class Searcher:
@@ -69,7 +76,6 @@ class Searcher:
         """Whether each of those merely has to wait for its quota."""
         self.refusal = ""
         self._workspace, self._search = workspace, search
-        self._filters = ",".join(sorted(search.options.licenses))
         self._replies: queue.SimpleQueue[tuple[Query, Page | Exception]] = queue.SimpleQueue()
         self._outstanding: Counter[str] = Counter()
         with workspace.transaction():
@@ -98,7 +104,7 @@ class Searcher:
         """Queue the downloads and plan the calls of the next round; False if there are none."""
         search, kept = self._search, searches.kept_by_category(self._workspace)
         shortfalls = [
-            Shortfall(id, phrase, kept.get(id, 0), searches.queries_of(self._workspace, id, self._filters))
+            Shortfall(id, phrase, kept.get(id, 0), searches.queries_of(self._workspace, id, self._search.filters))
             for id, phrase in self._phrases.items()
             if kept.get(id, 0) < search.target
         ]
@@ -109,7 +115,7 @@ class Searcher:
         }
         planned = plan_round(shortfalls, search.target, search.adjectives, services)
         with self._workspace.transaction():
-            searches.plan(self._workspace, planned, self._filters)
+            searches.plan(self._workspace, planned, self._search.filters)
             admitted = sum(
                 searches.admit(
                     self._workspace,
@@ -124,7 +130,7 @@ class Searcher:
     def start_round(self) -> None:
         planned = [
             query
-            for query in searches.planned_queries(self._workspace, self._filters)
+            for query in searches.planned_queries(self._workspace, self._search.filters)
             if query.adjective in self._search.adjectives
             and query.text == query_text(query.adjective, self._phrases.get(query.category_id, "\0"))
         ]

@@ -14,6 +14,8 @@ _BLOCKS = 7  # along a side
 # frame covers, so that two photographs which only share one are not joined.
 _SPOILED_SHARE = 0.3
 _AGREEING_SHARE = 0.36
+_CELLS = 3  # along a block's side
+_CONTRADICTED_SHARE = 0.12
 _LEAST_OVERLAP = 0.5
 _FLAT_BLOCK = 0.8  # grey levels, root mean square
 
@@ -51,8 +53,8 @@ def _agreement(overlay: Overlay) -> float:
         return 0.0
     # Compare at the resolution of the poorer picture, since the other's finer detail has no counterpart.
     scale = float(np.sqrt(stretches.prod()))
-    block = max(6, int(min(top.detail, min(bottom.detail, PLATE_SIDE) * scale, PLATE_SIDE) / _BLOCKS))
-    side = block * _BLOCKS
+    cell = max(2, int(min(top.detail, min(bottom.detail, PLATE_SIDE) * scale, PLATE_SIDE) / (_CELLS * _BLOCKS)))
+    side = cell * _CELLS * _BLOCKS
     bottom_side = min(PLATE_SIDE, round(side / scale))
     warp, flags = overlay.in_pixels(side, bottom_side), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     upper = resized(top.pixels, side)
@@ -62,12 +64,26 @@ def _agreement(overlay: Overlay) -> float:
     if covered.mean() < _LEAST_OVERLAP:
         return 0.0
     a, b = band_pass(upper), band_pass(lower)
-    energy_a, energy_b, shared = (_block_means(product)[covered] for product in (a * a, b * b, a * b))
+    cells = [resized(product, _CELLS * _BLOCKS) for product in (a * a, b * b, a * b)]
+    if _contradicted(*(sums[covered.repeat(_CELLS, 0).repeat(_CELLS, 1)] for sums in cells)):
+        return 0.0
+    energy_a, energy_b, shared = (_block_means(sums)[covered] for sums in cells)
     correlations = np.sort(shared / np.sqrt(energy_a * energy_b + 1e-5))[::-1]
     textured = np.count_nonzero(np.maximum(energy_a, energy_b) > _FLAT_BLOCK**2)
     needed = max(_AGREEING_SHARE * len(correlations), textured - _SPOILED_SHARE * len(correlations))
     detail = float(correlations[int(needed)])
     return max(detail, _plain_agreement(upper, lower)) if textured < needed or detail > 0.6 else detail
+
+
+def _contradicted(energy_a: Pixels, energy_b: Pixels, shared: Pixels) -> bool:
+    """Whether the two show different things in one place, as two photographs in one ornate frame do.
+
+    Lettering adds texture to one picture and leaves the other's faint by comparison, so it seldom counts.
+    """
+    weaker, stronger = np.minimum(energy_a, energy_b), np.maximum(energy_a, energy_b)
+    textured = weaker > _FLAT_BLOCK**2
+    differing = textured & (stronger < 30 * weaker) & (shared < 0.5 * np.sqrt(weaker * stronger))
+    return bool(differing.sum() > _CONTRADICTED_SHARE * textured.sum())
 
 
 def _plain_agreement(upper: Pixels, lower: Pixels) -> float:

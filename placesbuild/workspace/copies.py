@@ -53,6 +53,7 @@ class Pool:
         """The ids of the images worth comparing that are not known copies of an earlier one."""
         rows = self.workspace.db.execute(
             f"""SELECT id FROM images WHERE id > ?2 AND {_COMPARABLE}
+                AND EXISTS (SELECT 1 FROM candidates WHERE image_id = id)
                 AND NOT EXISTS (SELECT 1 FROM copies WHERE second = id AND same) ORDER BY id""",
             (max(smallest_side, self.workspace.min_size), after),
         )

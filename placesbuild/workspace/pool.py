@@ -92,7 +92,8 @@ def enter_candidates(
     """Enter (origin id, category id, rank) rows. An origin that is already fetched brings its outcome."""
     workspace.db.executemany(
         """INSERT INTO candidates (origin_id, category_id, rank, query_id, addition_id, image_id, status, reason)
-           SELECT id, ?2, ?3, ?4, ?5, image_id, iif(state = 'stored', 'pending', state), reason
+           SELECT id, ?2, ?3, ?4, ?5, iif(state = 'stored', image_id, NULL),
+               iif(state = 'stored', 'pending', state), reason
            FROM origins WHERE id = ?1
            ON CONFLICT DO UPDATE SET addition_id = ?5 WHERE ?5 IS NOT NULL""",
         ((*label, query_id, addition_id) for label in labels),

@@ -1,5 +1,6 @@
 """Reading categories and images from the catalogue."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -67,3 +68,26 @@ def kept_images(workspace: Workspace) -> Iterator[KeptImage]:
             image = Measurement._make(row[10:])
             ref = FileRef(workspace.store.path(image))
             yield KeptImage(id, ref, image, category.name, judge, origin, Credit(*row[5:10]), source, adjective)
+
+
+def sample_kept(workspace: Workspace, category_id: int, count: int) -> list[StoredImage]:
+    """The kept images with the lowest digests, which is a random draw that repeats."""
+    rows = workspace.db.execute(
+        """SELECT id FROM candidates JOIN images ON id = image_id
+           WHERE status = 'kept' AND category_id = ? ORDER BY digest LIMIT ?""",
+        (category_id, count),
+    )
+    return list(stored_images(workspace, [row[0] for row in rows]).values())
+
+
+def kept_state(workspace: Workspace) -> str:
+    """A digest of which images are kept, in which category and on whose word, and of what people have said."""
+    state = hashlib.sha256()
+    for query in (
+        "SELECT category_id, image_id, judge FROM candidates WHERE status = 'kept' ORDER BY 1, 2",
+        "SELECT image_id, category_id, keep FROM verdicts WHERE judge = 'person'",
+    ):
+        rows = workspace.db.execute(query)
+        while some := rows.fetchmany(10_000):
+            state.update(repr(some).encode())
+    return state.hexdigest()

@@ -1,6 +1,6 @@
 """Queries: what each has brought, and which are planned."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from placesbuild.workspace.catalogue import Workspace, json_list
@@ -28,30 +28,30 @@ class Query(NamedTuple):
     kept: int = 0
 
 
-_COLUMNS = ", ".join(Query._fields)
+Filters = Mapping[str, str]
+"""By source: what, besides the text, decides its results in this crawl."""
 
 
-def queries_of(workspace: Workspace, category_id: int, filters: str) -> list[Query]:
-    rows = workspace.db.execute(
-        f"SELECT {_COLUMNS} FROM queries WHERE category_id = ? AND filters = ? ORDER BY id", (category_id, filters)
-    )
-    return list(map(Query._make, rows))
+def _queries(workspace: Workspace, filters: Filters, clause: str, *parameters: int) -> list[Query]:
+    rows = workspace.db.execute(f"SELECT filters, {', '.join(Query._fields)} FROM queries {clause}", parameters)
+    return [query for row in rows if filters.get((query := Query._make(row[1:])).source) == row[0]]
 
 
-def planned_queries(workspace: Workspace, filters: str) -> list[Query]:
-    rows = workspace.db.execute(
-        f"SELECT {_COLUMNS} FROM queries WHERE planned AND filters = ? ORDER BY planned", (filters,)
-    )
-    return list(map(Query._make, rows))
+def queries_of(workspace: Workspace, category_id: int, filters: Filters) -> list[Query]:
+    return _queries(workspace, filters, "WHERE category_id = ? ORDER BY id", category_id)
 
 
-def plan(workspace: Workspace, queries: Sequence[Query], filters: str) -> None:
+def planned_queries(workspace: Workspace, filters: Filters) -> list[Query]:
+    return _queries(workspace, filters, "WHERE planned ORDER BY planned")
+
+
+def plan(workspace: Workspace, queries: Sequence[Query], filters: Filters) -> None:
     """Store a round's calls in their order, so that a killed crawl finishes the same round."""
     workspace.db.execute("UPDATE queries SET planned = 0 WHERE planned")
     workspace.db.executemany(
         """INSERT INTO queries (category_id, source, adjective, text, filters, planned) VALUES (?, ?, ?, ?, ?5, ?6)
            ON CONFLICT DO UPDATE SET planned = ?6""",
-        ((*query[:4], filters, turn) for turn, query in enumerate(queries, 1)),
+        ((*query[:4], filters[query.source], turn) for turn, query in enumerate(queries, 1)),
     )
 
 

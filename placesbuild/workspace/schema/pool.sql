@@ -59,7 +59,7 @@ CREATE TABLE queries (
     source TEXT NOT NULL,
     adjective TEXT NOT NULL,           -- empty for the bare phrase
     text TEXT NOT NULL,
-    filters TEXT NOT NULL,             -- a query with other licences pages through other results
+    filters TEXT NOT NULL,             -- with other licences or at another address, a text has other results
     cursor TEXT,                       -- the source's own note of where the next page starts
     planned INTEGER NOT NULL DEFAULT 0,
     exhausted INTEGER NOT NULL DEFAULT 0,

@@ -1,0 +1,57 @@
+"""`check`: verify a workspace's files against its catalogue, and queue what is damaged."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from placesbuild.parallel import batches, parallel_map
+from placesbuild.progress import progress
+from placesbuild.workspace import repair
+from placesbuild.workspace.catalogue import open_workspace
+from placesbuild.workspace.store import Store
+from placesbuild.workspace.verdicts import settle
+
+_BATCH = 500
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    ok: bool
+    files: int
+    damaged: dict[str, str]
+    """By path in the workspace: `missing`, `unreadable` or `altered`."""
+    catalogue_faults: list[str]
+    queued_urls: int
+    """The next `crawl` fetches them again."""
+    queued_files: int
+    """The next `add` of their dataset copies them again."""
+
+
+def check(workspace: Path | str) -> CheckResult:
+    """Hash every stored file. A damaged image is kept no longer, and a whole copy of it takes its place."""
+    with open_workspace(workspace, "write") as opened:
+        if faults := repair.catalogue_faults(opened):
+            return CheckResult(False, 0, {}, faults, 0, 0)
+        files, damaged = repair.count_files(opened), []
+        with progress("Checking", files, "files") as bar:
+            tasks = batches(repair.expected_files(opened), _BATCH)
+            for count, found in parallel_map(partial(_verify, opened.store), tasks):
+                damaged += found
+                bar.update(count)
+        queued = repair.fetch_again(opened, [id for id, _, _ in damaged]) if damaged else (0, 0)
+        settle(opened)
+    return CheckResult(not damaged, files, {path: fault for _, path, fault in damaged}, [], *queued)
+
+
+def _verify(store: Store, files: list[tuple[int, bytes, str]]) -> tuple[int, list[tuple[int, str, str]]]:
+    damaged = []
+    for id, digest, format in files:
+        path = store.relative_path(digest, format)
+        try:
+            with open(f"{store.root}/{path}", "rb", buffering=0) as stream:
+                if hashlib.file_digest(stream, "sha256").digest() != digest:
+                    damaged.append((id, path, "altered"))
+        except OSError as error:
+            damaged.append((id, path, "missing" if isinstance(error, FileNotFoundError) else "unreadable"))
+    return len(files), damaged
