@@ -28,6 +28,7 @@ from placesbuild.formats.matching import CategoryMap
 from placesbuild.formats.readers import open_dataset
 from placesbuild.learn.classifier import probabilities
 from placesbuild.learn.inference import best_device
+from placesbuild.learn.models import save_weights
 from placesbuild.learn.recipes import load_recipe
 from placesbuild.learn.runs import WEIGHTS
 from placesbuild.learn.training.batches import Speed, TrainingBatches
@@ -120,7 +121,11 @@ def commands(dataset: Path, tiny: bool) -> None:
 
 
 def features(dataset: Path, tiny: bool) -> None:
-    run(sys.executable, HERE / "features.py", dataset)
+    """ResNet-18 with random weights, which are as fast as trained ones and need no download."""
+    model = starting_model(load_recipe("resnet", size=32 if tiny else 224), ("a", "b"), 0)
+    with tempfile.TemporaryDirectory() as scratch:
+        save_weights(file := Path(scratch, WEIGHTS), model, model.network.state_dict())
+        run(sys.executable, HERE / "features.py", dataset, "--model", file, "--images", 16 if tiny else 50_000)
 
 
 def svm(dataset: Path, tiny: bool) -> None:
