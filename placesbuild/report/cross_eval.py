@@ -31,7 +31,9 @@ def sections(result: CrossEval, out: Path) -> list[Section]:
     ]
     findings = [Text(result.describe_overlap(), prominent=True), Text(result.describe_naming(), prominent=True)]
     return [
-        Section("Cross-dataset generalisation", [*findings, Text(method), *tables, _curves(result, out)]),
+        Section(
+            "Training on one dataset, testing on another", [*findings, Text(method), *tables, _curves(result, out)]
+        ),
         Section("Categories that transfer worst", _categories(result)),
         Section("Inputs to generalisation", record(result, out / "cross-eval.json", result.inputs, result.notes)),
     ]

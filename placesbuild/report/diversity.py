@@ -28,16 +28,21 @@ def sections(result: Diversity, out: Path) -> list[Section]:
         f"nearest neighbours. Identical datasets give {1 - 1 / count:.3f} and {1 / count:.3f}. "
         f"Judges saw {result.view}. Intervals are 95%. Seed {result.seed}."
     )
-    _write_tables(result, out, method)
+    _write_csv(result, out)
     overall = [
-        [judge, name, one.diversity[name], one.density[name], one.density_equal_size[name], f"{one.vendi[name]:.1f}"]
+        [
+            *(judge, name),
+            *(bracketed(measure[name]) for measure in (one.diversity, one.density, one.density_equal_size)),
+            f"{one.vendi[name]:.1f}",
+        ]
         for judge, one in result.judges.items()
         for name in result.inputs
     ]
+    write_latex(out / "diversity.tex", _HEADER, overall, method, left=2)
     differing = _differing(result)
     return [
         Section(
-            "Density and diversity",
+            "Relative density and diversity",
             [
                 *(Text(one.text, one.verdict in ("agreed", "disputed")) for one in result.findings),
                 Table(_HEADER, overall, method),
@@ -56,7 +61,7 @@ def sections(result: Diversity, out: Path) -> list[Section]:
     ]
 
 
-def _write_tables(result: Diversity, out: Path, method: str) -> None:
+def _write_csv(result: Diversity, out: Path) -> None:
     def cells(measures: Measures, name: str) -> list[float]:
         estimates = measures.diversity[name], measures.density[name], measures.density_equal_size[name]
         return [*(part for estimate in estimates for part in parts(estimate)), round(measures.vendi[name], 3)]
@@ -81,16 +86,6 @@ def _write_tables(result: Diversity, out: Path, method: str) -> None:
         ["judge", "dataset", "covered_by", "share"],
         ([judge, name, by, round(share, 6)] for judge, name, one in rows for by, share in one.coverage[name].items()),
     )
-    typeset = (
-        [
-            judge,
-            name,
-            *(bracketed(measure[name]) for measure in (one.diversity, one.density, one.density_equal_size)),
-            f"{one.vendi[name]:.1f}",
-        ]
-        for judge, name, one in rows
-    )
-    write_latex(out / "diversity.tex", _HEADER, typeset, method, left=2)
 
 
 def _scatter(result: Diversity, out: Path) -> Figure:
@@ -137,7 +132,7 @@ def _differing(result: Diversity) -> list[str]:
 
 def _category_table(result: Diversity, categories: list[str]) -> Table:
     rows = [
-        [category, judge, *judgement.categories[category].diversity.values()]
+        [category, judge, *map(bracketed, judgement.categories[category].diversity.values())]
         for category in categories
         for judge, judgement in result.judges.items()
     ]

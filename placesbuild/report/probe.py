@@ -50,7 +50,9 @@ def sections(result: Probe, out: Path) -> list[Section]:
     ]
     protocol_header = ["Dataset", "Protocol", "Score", "Categories", "C", "Copies kept out of training"]
     return [
-        Section("Linear probes", [Table(header, rows, method), _chart(result, out), Table(protocol_header, protocols)]),
+        Section(
+            "Models by benchmark", [Table(header, rows, method), _chart(result, out), Table(protocol_header, protocols)]
+        ),
         Section("Inputs to the probes", record(result, out / "probe.json", result.inputs, result.notes)),
     ]
 

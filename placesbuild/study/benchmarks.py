@@ -12,10 +12,13 @@ from placesbuild.categories import category_key
 from placesbuild.errors import PlacesbuildError
 from placesbuild.formats.dataset import Sample
 from placesbuild.formats.layout import inside, may_be_image, scan
+from placesbuild.formats.places_lists import folder_category
 from placesbuild.formats.readers import open_dataset
 from placesbuild.imaging.refs import FileRef
 from placesbuild.study.settings import MOST_REPEATS
+from placesbuild.tables import read_lines
 
+_PROBES = 50
 _VOTES = "attributeLabels_continuous.mat"
 
 
@@ -68,10 +71,30 @@ def read_partitions(path: Path, benchmark: Benchmark | None) -> list[list[Sample
     lists = sorted([*path.glob(pattern), *path.glob(f"*/{pattern}")]) if pattern else []
     if benchmark and benchmark.layout == "file names" and (path / "JPEGImages").is_dir():
         partitions = [_named_by_file(path / "JPEGImages")]
+    elif lists:
+        partitions = [_partition(training, path) for training in lists]
     else:
-        partitions = [list(open_dataset(place).samples()) for place in lists or [path]]
+        partitions = [list(open_dataset(path).samples())]
     ignored = set(map(category_key, benchmark.ignore if benchmark else ()))
     return [[one for one in samples if category_key(one.category) not in ignored] for samples in partitions]
+
+
+def _partition(training: Path, path: Path) -> list[Sample]:
+    """A list of paths and its twin with `Test` for `Train`. The images are in the dataset's folder or one inside it."""
+    lists = {"train": training, "test": training.with_name(training.name.replace("Train", "Test"))}
+    entries = [
+        (inside(line.strip().lstrip("/\\"), str(file)), split)
+        for split, file in lists.items()
+        for line in read_lines(file)
+        if line.strip() and not line.startswith("#")
+    ]
+    roots = (path, *(path / name for name in scan(path)[0]))
+    root = next((root for root in roots if any((root / name).is_file() for name, _ in entries[:_PROBES])), None)
+    if root is None:
+        raise PlacesbuildError(f"The images that {training} lists are not under {path}.")
+    return [
+        Sample(FileRef(str(root / name)), str(root / name), folder_category(name), split) for name, split in entries
+    ]
 
 
 def _named_by_file(folder: Path) -> list[Sample]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from placesbuild.estimates import Estimate, proportion
 from placesbuild.learn.svm import Rows
+from placesbuild.study.trials import fraction
 
 Labels = NDArray[np.int64]
 
@@ -34,17 +35,17 @@ def accuracy(rounds: Sequence[Answers]) -> Estimate:
     means = np.bincount(truth, right) / sizes.clip(1)
     value, weight = float(means[tested].mean()), 1 / (sizes.clip(1) * tested.sum())
     spread = np.square(right - means[truth]) * (sizes / (sizes - 1).clip(1))[truth]
-    variance = float(spread @ np.square(weight[truth]))
+    shares = np.bincount(truth, spread) * np.square(weight)
+    variance, worth = float(shares.sum()), 1 / float(np.square(weight[truth]).sum())
+    # Satterthwaite: where small categories hold most of the variance, little is known of it.
+    images = 1 + variance**2 / (np.square(shares) / (sizes - 1).clip(1)).sum() if variance > 1e-12 else worth
     if len(rounds) > 1:
         shifts = [
             np.average((one.predicted == one.truth) - means[one.truth], weights=weight[one.truth]) for one in rounds
         ]
         variance += float(np.var(shifts, ddof=1)) / len(rounds)
-    # The sample is never worth more than its own size, which is all that a perfect score can go by.
-    most = 1 / float(np.square(weight[truth]).sum())
-    trials = min(most, value * (1 - value) / variance) if variance > 1e-12 else most
-    interval = proportion(value * trials, trials)
-    return Estimate(value, min(value, interval.low), max(value, interval.high))
+    # Categories that are all right or all wrong show no variance, and still leave room for doubt.
+    return fraction(value, max(variance, value * (1 - value) / worth), float(images))
 
 
 def _by_image(rounds: Sequence[Answers]) -> tuple[Labels, NDArray[np.floating]]:

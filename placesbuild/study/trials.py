@@ -37,8 +37,8 @@ class Wins:
         return int(np.sign(difference)) if abs(difference) > margin else 0
 
 
-def fraction(value: float, variance: float, images: int) -> Estimate:
-    """Wilson's interval for as many independent trials as would have this variance."""
+def fraction(value: float, variance: float, images: float) -> Estimate:
+    """Wilson's interval for as many independent trials as would have this variance, known from so many images."""
     value = min(1.0, max(0.0, value))
     variance *= (_quantile(images) / Z_95) ** 2
     # Samples that do not overlap at all show no variance, and still leave room for doubt.
@@ -47,7 +47,7 @@ def fraction(value: float, variance: float, images: int) -> Estimate:
     return Estimate(value, min(value, interval.low), max(value, interval.high))
 
 
-def _quantile(images: int) -> float:
+def _quantile(images: float) -> float:
     """Student's t by Fisher's expansion, which spares importing SciPy."""
     freedom = max(images - 1, 2)
     return Z_95 + (Z_95**3 + Z_95) / (4 * freedom) + (5 * Z_95**5 + 16 * Z_95**3 + 3 * Z_95) / (96 * freedom**2)
