@@ -118,26 +118,29 @@ def latency(options: argparse.Namespace, scratch: Path) -> None:
         ],
     )
     print(f"{options.images:,} images; {hardware()}")
-    with open_desk(scratch / "pool", ReviewSettings()) as desk, serving(review_app(desk), 0) as link:
-        with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            for view, task, keys in (
-                ("grid", "first", (["y", "n"] * 8 + ["Enter"]) * 3),
-                ("single", "sample", "yn" * 30),
-            ):
-                page = browser.new_page()
-                page.add_init_script(f"sessionStorage.reviewer = 'timer'; localStorage.view = '{view}'; {TIMER}")
-                start = time.perf_counter()
-                page.goto(f"{link}#{task}")
-                page.wait_for_selector(".tile")
-                opened = time.perf_counter() - start
-                for key in keys:
-                    page.wait_for_timeout(250)
-                    page.keyboard.press(key)
-                page.wait_for_timeout(500)
-                median, high, worst = np.percentile(page.evaluate("delays"), [50, 95, 100])
-                print(f"{view:7} opens in {opened:.2f} s; key press {median:.0f} ms, 95% {high:.0f}, worst {worst:.0f}")
-            browser.close()
+    with (
+        open_desk(scratch / "pool", ReviewSettings()) as desk,
+        serving(review_app(desk), 0) as link,
+        sync_playwright() as playwright,
+    ):
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for view, task, keys in (
+            ("grid", "first", (["y", "n"] * 8 + ["Enter"]) * 3),
+            ("single", "sample", "yn" * 30),
+        ):
+            page = browser.new_page()
+            page.add_init_script(f"sessionStorage.reviewer = 'timer'; localStorage.view = '{view}'; {TIMER}")
+            start = time.perf_counter()
+            page.goto(f"{link}#{task}")
+            page.wait_for_selector(".tile")
+            opened = time.perf_counter() - start
+            for key in keys:
+                page.wait_for_timeout(250)
+                page.keyboard.press(key)
+            page.wait_for_timeout(500)
+            median, high, worst = np.percentile(page.evaluate("delays"), [50, 95, 100])
+            print(f"{view:7} opens in {opened:.2f} s; key press {median:.0f} ms, 95% {high:.0f}, worst {worst:.0f}")
+        browser.close()
 
 
 def main() -> None:

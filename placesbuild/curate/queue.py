@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from placesbuild.curate.screening.settings import SLIP
+from placesbuild.workspace.answers import SLIP
 from placesbuild.workspace.questions import Doubted
 
 # A person who has said the same twice is not asked a third time.

@@ -52,7 +52,9 @@ class Overview:
 
 def overview(desk: Desk, reviewer: str) -> Overview:
     def standing(precision: Precision | None) -> Standing | None:
-        return precision and Standing(precision.estimate, precision.sampled, precision.reaches(desk.settings.target))
+        if precision is None:
+            return None
+        return Standing(precision.estimate, precision.sampled, precision.reaches(desk.settings.target))
 
     with desk.reading() as workspace:
         status, measured = summarise(workspace), label_precision(workspace)

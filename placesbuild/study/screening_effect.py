@@ -1,6 +1,7 @@
 """What screening has done to a workspace's diversity."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -38,7 +39,7 @@ class Effect:
 class Examples:
     least_typical: list[ImageRef]
     """Of those kept."""
-    rejected: list[tuple[ImageRef, str]]
+    rejected: Sequence[tuple[ImageRef, str]]
     """Drawn at random, each with its reason."""
 
 

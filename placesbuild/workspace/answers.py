@@ -12,6 +12,8 @@ from placesbuild.workspace.rules import Opinion
 from placesbuild.workspace.verdicts import record_opinions, settle, withdraw_opinions
 
 DOES_NOT_BELONG = "does not belong"
+SLIP = 0.03
+"""How often a careful person is taken to press the wrong key."""
 PASS_MARK = 0.9
 """The share of a batch's control images that must be answered right."""
 

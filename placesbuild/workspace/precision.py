@@ -1,10 +1,13 @@
 """The share of the kept labels that are right, from the random sample that people have answered."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from placesbuild.estimates import Estimate, proportion
+from placesbuild.estimates import Z_95, Estimate, proportion
+from placesbuild.workspace.answers import SLIP
 from placesbuild.workspace.catalogue import Workspace
 from placesbuild.workspace.questions import TICKET
 from placesbuild.workspace.reading import categories
@@ -39,6 +42,14 @@ class Tally(NamedTuple):
     sampled: int
     wrong: int
     gaps: int
+    unconfirmed: int = 0
+    """Of the wrong ones, those with only one No so far."""
+
+    def without_slips(self) -> "Tally":
+        """At best: with as many unconfirmed Noes forgiven as a person might have made by mistake."""
+        expected = SLIP * self.sampled
+        slips = math.ceil(expected + Z_95 * math.sqrt(expected))
+        return self._replace(wrong=self.wrong - min(self.unconfirmed, slips))
 
     @property
     def kept(self) -> int:
@@ -54,10 +65,12 @@ class Tally(NamedTuple):
 
 def label_precision(workspace: Workspace) -> LabelPrecision | None:
     """None when nobody has answered a sample of what is now kept."""
-    answers: dict[int, dict[int, bool]] = {}
+    answers: dict[int, dict[int, int]] = {}
+    noes: Counter[tuple[int, int]] = Counter()
     statement = "SELECT category_id, image_id, yes FROM counted_answers WHERE task = 'sample' ORDER BY id"
     for category_id, image_id, yes in workspace.db.execute(statement):
-        answers.setdefault(category_id, {})[image_id] = bool(yes)
+        noes[category_id, image_id] += not yes
+        answers.setdefault(category_id, {})[image_id] = 1 if yes else -noes[category_id, image_id]
     if not answers:
         return None
     sizes = dict(workspace.db.execute("SELECT category_id, count(*) FROM population GROUP BY 1"))
@@ -82,28 +95,38 @@ def label_precision(workspace: Workspace) -> LabelPrecision | None:
     return LabelPrecision(precision(max(designs, key=_effective_size)) if designs else None, sampled)
 
 
-def tally(answers: Sequence[bool | None], population: int) -> Tally:
-    """Count the longest start of the shuffle that has few enough gaps (None)."""
-    best, wrong, gaps = Tally(population, 0, 0, 0), 0, 0
+def tally(answers: Sequence[int | None], population: int) -> Tally:
+    """Count the longest start of the shuffle that has few enough gaps.
+
+    An answer is 1 for Yes, minus the number of Noes for No, and None for a gap.
+    """
+    best, wrong, gaps, unconfirmed = Tally(population, 0, 0, 0), 0, 0, 0
     for length, answer in enumerate(answers, 1):
-        wrong += answer is False
+        wrong += answer is not None and answer < 0
+        unconfirmed += answer == -1
         gaps += answer is None
         if answer is not None and gaps <= _MOST_GAPS * length:
-            best = Tally(population, length - gaps, wrong, gaps)
+            best = Tally(population, length - gaps, wrong, gaps, unconfirmed)
     return best
 
 
 def precision(strata: Sequence[Tally]) -> Precision:
     """Wilson's interval at the design's effective size. Its lower end takes every gap for a wrong label."""
     kept = max(sum(one.kept for one in strata), 1)
-    value = min(1.0, sum(one.kept * one.share_right for one in strata) / kept)
+    value, at_best = _share_right(strata), _share_right([one.without_slips() for one in strata])
     variance = sum((one.kept / kept) ** 2 * one.share_right * (1 - one.share_right) / one.sampled for one in strata)
     size = _effective_size(strata)
     if variance > 0:
         size = min(size, value * (1 - value) / variance)
     gaps = sum(one.kept * one.gaps / one.sampled for one in strata) / kept * size
-    estimate = Estimate(value, proportion(value * size, size + gaps).low, proportion(value * size, size).high)
+    # Without the half of the continuity correction, one wrong label would rule out a set that is 99.9% right.
+    high = proportion(min(at_best * size + 0.5, size), size).high
+    estimate = Estimate(value, proportion(value * size, size + gaps).low, high)
     return Precision(estimate, sum(one.sampled for one in strata), sum(one.population for one in strata))
+
+
+def _share_right(strata: Sequence[Tally]) -> float:
+    return min(1.0, sum(one.kept * one.share_right for one in strata) / max(sum(one.kept for one in strata), 1))
 
 
 def _effective_size(strata: Sequence[Tally]) -> float:

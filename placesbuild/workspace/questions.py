@@ -14,7 +14,7 @@ TICKET = "(image_id * 2654435761 % 4294967296)"
 _RESERVED_SECONDS = 1800
 _SAME_LABEL = "(image_id, category_id) = (label.image_id, label.category_id)"
 _ANSWERED = f"EXISTS (SELECT 1 FROM counted_answers WHERE {_SAME_LABEL} AND task != 'sample')"
-_DISTINCT_IMAGE = f"EXISTS (SELECT 1 FROM candidates WHERE {_SAME_LABEL} AND (status = 'kept' OR judge != 'rule'))"
+_OPINION_DECIDES = f"EXISTS (SELECT 1 FROM candidates WHERE {_SAME_LABEL} AND (status = 'kept' OR judge != 'rule'))"
 _IN_SCOPE = "(:category IS NULL OR label.category_id = :category)"
 _FREE = """label.image_id NOT IN (SELECT image_id FROM batches CROSS JOIN questions ON batch_id = id
            WHERE NOT finished AND touched_at > :since AND choice IS NULL AND expected IS NULL)"""
@@ -72,10 +72,11 @@ def sample_questions(workspace: Workspace, category: int | None, limit: int) -> 
 
 def doubted_labels(workspace: Workspace, category: int | None, limit: int) -> list[Doubted]:
     """The unanswered labels of which screening is least sure, and the answers that go against it."""
+    # The doubt of a rejection is its chance, so the two differ where the model keeps the label.
     unanswered = workspace.db.execute(
         f"""SELECT image_id, category_id, coalesce(group_id, id), chance, chance != doubt, 0, 0
             FROM scores AS label CROSS JOIN images ON id = image_id
-            WHERE doubt >= 0.03 AND {_IN_SCOPE} AND {_FREE} AND {_DISTINCT_IMAGE} AND NOT EXISTS (
+            WHERE doubt >= 0.03 AND {_IN_SCOPE} AND {_FREE} AND {_OPINION_DECIDES} AND NOT EXISTS (
                 SELECT 1 FROM counted_answers WHERE category_id = label.category_id AND task != 'sample'
                     AND image_id IN (SELECT id FROM images AS copy WHERE group_id = images.group_id
                                      UNION SELECT label.image_id))
@@ -97,7 +98,7 @@ def confusable_pairs(workspace: Workspace, limit: int) -> list[tuple[int, int, i
     """Two categories, and how many images screening cannot place between them."""
     return workspace.db.execute(
         f"""SELECT min(category_id, rival_id), max(category_id, rival_id), count(*) FROM scores AS label
-            WHERE doubt >= 0.03 AND rival_id AND {_DISTINCT_IMAGE} AND NOT {_ANSWERED}
+            WHERE doubt >= 0.03 AND rival_id AND {_OPINION_DECIDES} AND NOT {_ANSWERED}
             GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT ?""",
         (limit,),
     ).fetchall()

@@ -119,15 +119,20 @@ def test_stratified_intervals_cover_the_precision_of_what_is_left(shares):
         labels = [random.random(size) < share for size, share in zip((2000, 300, 900), shares, strict=True)]
         samples = (40, 150, 60)
         left = np.concatenate([np.r_[some[:n][some[:n]], some[n:]] for some, n in zip(labels, samples, strict=True)])
-        strata = [tally(some[:n].tolist(), len(some)) for some, n in zip(labels, samples, strict=True)]
+        strata = [tally(np.where(some[:n], 1, -2).tolist(), len(some)) for some, n in zip(labels, samples, strict=True)]
         estimate = precision(strata).estimate
         covered += estimate.low <= left.mean() <= estimate.high
     assert covered >= 0.93 * 400
 
 
+def test_one_no_may_be_a_slip_and_two_are_not():
+    once, twice = (precision([tally([1] * 34 + [no] * 2, 1000)]).estimate for no in (-1, -2))
+    assert once.low == twice.low and twice.high < 0.995 < once.high
+
+
 def test_new_images_that_nobody_has_sampled_void_the_sample():
-    assert tally([True, None] * 100, 1000).sampled == 1
-    whole, gapped = (precision([tally([True] * 50 + gap + [True] * 50, 1000)]) for gap in ([], [None]))
+    assert tally([1, None] * 100, 1000).sampled == 1
+    whole, gapped = (precision([tally([1] * 50 + gap + [1] * 50, 1000)]) for gap in ([], [None]))
     assert gapped.sampled == 100 and gapped.estimate.low < whole.estimate.low
 
 

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from placesbuild.curate.screening.settings import SLIP
 from placesbuild.curate.screening.student import Predictor, Student
 from placesbuild.learn.features import Features
+from placesbuild.workspace.answers import SLIP
 
 Labels = NDArray[np.int64]
 

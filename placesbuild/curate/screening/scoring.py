@@ -41,6 +41,7 @@ class Scoring:
         sampled = sampled_labels(workspace, per_category)
         if not sampled:
             raise PlacesbuildError(f"{workspace.path} holds no images to screen.")
+        self._extractor.check()
         ids = sorted({label.category_id for label in (*sampled, *answers)}, key=lambda id: known[id].name)
         self.categories = {id: known[id] for id in ids}
         self.answers = len(answers)
@@ -48,7 +49,6 @@ class Scoring:
 
         taught = self._one_for_each_group([*sampled, *answers], answers)
         labels = np.array([self._classes[label.category_id] for label in taught])
-        features = np.asarray(embed(taught, self._extractor))
         testimony = np.ones((len(taught), len(ids) + OUTSIDE_CLASSES), np.float32)
         believed = np.zeros(len(ids), bool)
         self.not_recognised: list[str] = []
@@ -73,6 +73,7 @@ class Scoring:
             for id, trust in zip(ids, believed, strict=True)
             if trust or (comparable and sizes[id] >= _FEWEST_TO_JUDGE)
         }
+        features = np.asarray(embed(taught, self._extractor))
         signs = np.array([{True: 1, False: -1, None: 0}[answers.get(label)] for label in taught], np.int8)
         self._screener = learn(Lesson(features, labels, len(ids), testimony, signs))
         beliefs = zip(*(column.tolist() for column in self._screener.beliefs), strict=True)

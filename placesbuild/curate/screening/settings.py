@@ -4,9 +4,6 @@ from dataclasses import dataclass
 
 from placesbuild.errors import UsageError
 
-SLIP = 0.03
-"""How often a careful person is taken to press the wrong key."""
-
 NO_TEACHER = "none"
 
 

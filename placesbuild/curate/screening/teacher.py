@@ -10,7 +10,7 @@ from placesbuild.categories import Category
 from placesbuild.curate.screening import prompts
 from placesbuild.curate.screening.decision import Labels
 from placesbuild.imaging.refs import Picture
-from placesbuild.learn.features import Features, embed
+from placesbuild.learn.features import Features, embed, unit_rows
 from placesbuild.learn.image_text import ImageTextFeatures
 
 _FEWEST_CATEGORIES = 10
@@ -20,8 +20,10 @@ _BLUNDERS = 0.1
 _LEAST_RECOGNISED = 0.1
 # In logits. A rival sentence can win by luck, or by naming the same thing more exactly ("house" for a suburb). It
 # must lead by this much more than it does on the category's best images, where a lead up to the limit is excused.
-_LEEWAY = 3.0
+_LEEWAY = 3.5
 _LARGEST_EXCUSE = 5.0
+# A cosine of sentences. "theater" is no rival to "movie theater interior"; "bathroom" is one to "kitchen".
+_SYNONYM = 0.65
 
 
 def teacher_sample(labels: Labels, categories: int, per_category: int) -> NDArray[np.intp]:
@@ -37,13 +39,13 @@ def ask_teacher(
 ) -> tuple[Features, NDArray[np.bool_]]:
     """Each picture's testimony, and for each category whether the teacher is believed."""
     phrases = [prompts.phrase(category) for category in categories]
-    things = [thing for thing in prompts.OTHER_THINGS if thing not in phrases]
     kinds = [kind for kind in prompts.NOT_PHOTOGRAPHS if kind not in phrases]
-    texts = [*map(prompts.photograph_of, phrases + things), *map(prompts.picture_that_is, kinds)]
-    sentences = teacher.sentences(texts)
-    logits = embed(pictures, teacher) @ sentences.T
-    own, rivals, graphics = np.split(logits, [len(phrases), len(phrases) + len(things)], axis=1)
-    return testimony(own, rivals, graphics, labels)
+    texts = [*map(prompts.photograph_of, [*phrases, *prompts.OTHER_THINGS]), *map(prompts.picture_that_is, kinds)]
+    own, rivals, graphics = np.split(teacher.sentences(texts), np.cumsum([len(phrases), len(prompts.OTHER_THINGS)]))
+    centre = rivals.mean(axis=0)
+    rivals = rivals[(unit_rows(own - centre) @ unit_rows(rivals - centre).T).max(axis=0) < _SYNONYM]
+    images = embed(pictures, teacher)
+    return testimony(images @ own.T, images @ rivals.T, images @ graphics.T, labels)
 
 
 def testimony(

@@ -2,7 +2,7 @@
 import { count, el, go, keyButton, percent, reviewer, show, signIn, spoken } from "./page.js";
 
 export const TASKS = {
-  queue: { title: "Most useful questions", about: "The images that screening is least sure of. It learns from each batch." },
+  queue: { title: "Most useful first", about: "The images that screening is least sure of. It learns from each batch." },
   sample: { title: "Random sample", about: "Kept images drawn at random. These answers measure the precision." },
   first: { title: "Round one", about: "Every kept image. The answer is No unless you say Yes." },
   second: { title: "Round two", about: "Every Yes once more. The answer is Yes unless you say No." },
