@@ -69,8 +69,8 @@ class ModelFeatures:
         from placesbuild.learn.models import LastHiddenLayer, load_model, load_timm_model
 
         # Enlarged pictures are blurred, and networks respond to the degree of blur.
-        small = self.view and not weights_file(self.model) and _takes_any_size(self.model)
-        model = load_timm_model(self.model, FINEST_DETAIL) if small else load_model(self.model)
+        size = _size_for(self.model, self.view.detail) if self.view and not weights_file(self.model) else None
+        model = load_timm_model(self.model, size) if size else load_model(self.model)
         own = model.preprocessing
         prepare = partial(self.view.pixels, size=own.size, channels=len(own.mean)) if self.view else own.pixels
         return infer(LastHiddenLayer(model), prepare, refs, cpu_batch=32 if own.size <= FINEST_DETAIL else 8)
@@ -87,7 +87,11 @@ def named_extractors(models: Sequence[str | Path], view: EvenView | None = None)
     return {one.name if names[one.name] == 1 else one.model: one for one in extractors}
 
 
-def _takes_any_size(name: str) -> bool:
+def _size_for(name: str, detail: int) -> int | None:
+    """The input size nearest to `detail` at which a timm model works well; None for one with a fixed size."""
     import timm
 
-    return bool(timm.is_model(name) and (name.startswith("vit_") or not timm.get_pretrained_cfg(name).fixed_input_size))
+    if name.startswith("resnet"):
+        return max(detail, FINEST_DETAIL // 2)
+    flexible = name.startswith("vit_") or (timm.is_model(name) and not timm.get_pretrained_cfg(name).fixed_input_size)
+    return FINEST_DETAIL if flexible else None

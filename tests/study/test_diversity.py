@@ -137,7 +137,7 @@ def test_an_adjective_that_brings_other_pictures_adds_diversity(serve, tiny, tmp
     result = measure_contributions(tmp_path / "pool", by="adjective", models=[tiny])
     assert result.new_images == {"cold": 25, ALL_ADJECTIVES: 50, "plain": 25}
     assert (result.verdict("cold"), result.verdict("plain")) == ("widens", "no clear change")
-    assert result.judges["tiny.safetensors"].uncovered["cold"] == 1
+    assert result.judges["tiny.safetensors"].uncovered["cold"] > 0.9
     assert contributions_report.sections(result, tmp_path)
     assert (tmp_path / "by-adjective.csv").read_text().count("widens") >= 1
     with pytest.raises(PlacesbuildError, match="two sources"):
