@@ -97,11 +97,12 @@ def _curves(result: CrossEval, out: Path) -> Figure:
             value, low, high = zip(*([100 * x for x in parts(point.accuracy[tested])] for point in curve), strict=True)
             handles += axes.plot(sizes, value, markersize=4, **look(number))
             axes.fill_between(sizes, low, high, color=look(number)["color"], alpha=0.12, linewidth=0)
+            if len(curve) == 1:
+                axes.vlines(sizes, low, high, color=look(number)["color"], alpha=0.4)
         axes.set(xscale="log", xlabel="Training images per category", ylabel="Accuracy (%)")
     made[0].xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    sizes = [point.images_per_category for curve in result.curves.values() for point in curve]
-    # Less than a power of ten may hold no major tick.
-    made[0].xaxis.set_minor_formatter(NullFormatter() if max(sizes) >= 10 * min(sizes) else "{x:g}")
+    made[0].xaxis.set_minor_formatter(NullFormatter())
+    made[0].set_xlim(0.8, 1.25 * max(10, *(curve[-1].images_per_category for curve in result.curves.values())))
     add_legend(figure, handles, [f"Trained on {name}" for name in result.curves])
     return save_figure(figure, out / "learning-curves", "Learning curves, with 95% intervals.")
 
