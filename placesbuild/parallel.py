@@ -7,6 +7,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Protocol, TypeVar
@@ -16,6 +18,9 @@ from placesbuild.errors import PlacesbuildError, UsageError
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_RETRIES = 2
+
 
 class Backend(Protocol):
     """Somewhere to run a top-level function on plain values."""
@@ -24,6 +29,32 @@ class Backend(Protocol):
     def workers(self) -> int: ...
 
     def submit(self, function: Callable[[Task], Result], task: Task) -> Future[Result]: ...
+
+
+class Cluster(Backend, Protocol):
+    """Other machines, which take the place of this one's processes."""
+
+    def for_networks(self) -> Backend:
+        """Its GPUs, where it has any."""
+
+    def residents(self, make: Callable[[], Callable[[Task], Result]]) -> list[Callable[[Task], Future[Result]]]:
+        """One object on each machine, which keeps its state between calls and is made anew if it dies."""
+
+
+_cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
+
+
+def current_cluster() -> Cluster | None:
+    return _cluster.get()
+
+
+@contextmanager
+def using(cluster: Cluster) -> Iterator[None]:
+    token = _cluster.set(cluster)
+    try:
+        yield
+    finally:
+        _cluster.reset(token)
 
 
 @dataclass(frozen=True)
@@ -59,11 +90,12 @@ def _follow(parent: int) -> None:
 
 def processes() -> Backend:
     """For work that holds the interpreter lock. Unlike multiprocessing, loky needs no `__main__` guard."""
+    if cluster := _cluster.get():
+        return cluster
     from loky import get_reusable_executor
 
-    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     executor = get_reusable_executor(
-        core_count(), timeout=60, initializer=_follow, initargs=(os.getpid(),), env=one_thread
+        core_count(), timeout=60, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD
     )
     return _Pool(executor, core_count())
 
@@ -73,33 +105,60 @@ def threads() -> Backend:
     return _Pool(ThreadPoolExecutor(core_count()), core_count())
 
 
-BACKENDS: dict[str, Callable[[], Backend]] = {"processes": processes, "threads": threads}
+def networks() -> Backend:
+    """For work that loads a network, when there is a cluster to send it to."""
+    cluster = _cluster.get()
+    assert cluster
+    return cluster.for_networks()
+
+
+BACKENDS: dict[str, Callable[[], Backend]] = {"processes": processes, "threads": threads, "networks": networks}
 
 
 def parallel_map(
     function: Callable[[Task], Result], tasks: Iterable[Task], backend: str = "processes"
 ) -> Iterator[Result]:
-    """Yield results in order, reading only a few tasks ahead. Make each task a batch."""
+    """Yield results in order, reading only a few tasks ahead. Make each task a batch.
+
+    A task whose worker dies is run again, so it must be safe to repeat.
+    """
     tasks = iter(tasks)
     first = list(islice(tasks, 3))
-    if backend == "processes" and len(first) < 3:
+    if backend == "processes" and len(first) < 3 and not _cluster.get():
         # Starting processes would take longer than the work.
         backend = "threads"
     pool = BACKENDS[backend]()
-    running: deque[Future[Result]] = deque()
+    running: deque[tuple[Task, Future[Result]]] = deque()
+
+    def submit(task: Task) -> Future[Result]:
+        nonlocal pool
+        try:
+            return pool.submit(function, task)
+        except BrokenExecutor:
+            pool = BACKENDS[backend]()
+            return pool.submit(function, task)
+
+    def next_result() -> Result:
+        task, future = running.popleft()
+        for _ in range(_RETRIES):
+            with suppress(BrokenExecutor):
+                return future.result()
+            future = submit(task)
+        return future.result()
+
     try:
         for task in chain(first, tasks):
-            running.append(pool.submit(function, task))
+            running.append((task, submit(task)))
             if len(running) > 3 * pool.workers:
-                yield running.popleft().result()
+                yield next_result()
         while running:
-            yield running.popleft().result()
+            yield next_result()
     except BrokenExecutor:
         raise PlacesbuildError(
-            "A worker process died, perhaps for lack of memory; run the same command again to go on."
+            "A worker process died three times over one batch, perhaps for lack of memory."
         ) from None
     finally:
-        for future in running:
+        for _, future in running:
             future.cancel()
 
 

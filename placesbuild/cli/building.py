@@ -7,7 +7,7 @@ import typer
 
 from placesbuild.cli.collecting import ContactOption
 from placesbuild.cli.inspecting import print_totals
-from placesbuild.cli.output import JsonOption, print_json, print_table
+from placesbuild.cli.output import JsonOption, RayOption, print_json, print_table
 
 if TYPE_CHECKING:
     from placesbuild.build.build import BuildResult
@@ -20,6 +20,7 @@ def build(
     manifest: Annotated[str, typer.Argument(metavar="MANIFEST", help="A TOML file, or small, places205 or folders.")],
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="In place of the manifest's own folder.")] = None,
     contact: ContactOption = None,
+    ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run every stage from one manifest, skipping what is up to date."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from placesbuild.cli.inspecting import print_totals
-from placesbuild.cli.output import JsonOption, WorkspaceArgument, print_json, print_table
+from placesbuild.cli.output import JsonOption, RayOption, WorkspaceArgument, print_json, print_table
 from placesbuild.collect.settings import DEFAULT_ADJECTIVES, DEFAULT_PER_CATEGORY, DEFAULT_SOURCE, CrawlSettings
 from placesbuild.errors import PlacesbuildError
 
@@ -70,6 +70,7 @@ def crawl(
         bool, typer.Option("--allow-private-hosts", help="Also download from private and loopback addresses.")
     ] = False,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Try even 404 and 410 again.")] = False,
+    ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Search by category × adjective, or read a list of URLs, and download. Run it again to go on."""
@@ -132,6 +133,7 @@ def add(
     workspace: WorkspaceArgument,
     dataset: Annotated[Path, typer.Argument(metavar="DATASET", help="Labelled images, in any format.")],
     min_size: MinSizeOption = None,
+    ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Copy a dataset's images into a workspace."""

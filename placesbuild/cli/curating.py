@@ -6,7 +6,15 @@ from typing import Annotated
 import typer
 
 from placesbuild.cli.inspecting import print_totals
-from placesbuild.cli.output import JsonOption, MapOption, OutOption, WorkspaceArgument, print_json, print_table
+from placesbuild.cli.output import (
+    JsonOption,
+    MapOption,
+    OutOption,
+    RayOption,
+    WorkspaceArgument,
+    print_json,
+    print_table,
+)
 from placesbuild.errors import PlacesbuildError
 from placesbuild.imaging.measurement import DEFAULT_MIN_SIZE
 
@@ -25,6 +33,7 @@ def dedupe(
     ] = None,
     hash_only: HashOnlyOption = False,
     forget_against: Annotated[bool, typer.Option("--forget-against", help="Undo every earlier --against.")] = False,
+    ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Find copies of one photograph, and keep the best."""
@@ -44,6 +53,7 @@ def audit(
         bool, typer.Option("--fail-on-leaks", help="Exit with 1 if splits or datasets share a photograph.")
     ] = False,
     out: OutOption = None,
+    ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Report bad files, copies, conflicting labels and leaks. Changes nothing."""

@@ -19,6 +19,19 @@ MapOption = Annotated[
     str | None, typer.Option("--map", metavar="NAME|FILE", help="Synonyms and merges of category names.")
 ]
 
+
+def _join_cluster(context: typer.Context, address: str | None) -> None:
+    if address:
+        from placesbuild.cluster import on_ray
+
+        context.with_resource(on_ray(address))
+
+
+RayOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", callback=_join_cluster, help="Run the heavy work on this Ray cluster.")
+]
+"""A command only has to declare it."""
+
 _WORD = re.compile(r"^[^\W\d]|[^\W\d]{5}|/")
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 

@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from placesbuild.cli.output import JsonOption, MapOption, SeedOption, WorkspaceArgument, print_json, print_table
+from placesbuild.cli.output import (
+    JsonOption,
+    MapOption,
+    RayOption,
+    SeedOption,
+    WorkspaceArgument,
+    print_json,
+    print_table,
+)
 from placesbuild.errors import UsageError
 from placesbuild.release.settings import Amount, Fit, Format, ImageFormat, SplitSettings
 
@@ -56,6 +64,7 @@ def split(
     shard_size: Annotated[int | None, _count("Images in a Parquet or tar file: 1,000, or 10,000 if resized.")] = None,
     name: Annotated[str | None, typer.Option(metavar="TEXT", help="The title of the dataset card.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count what would be released.")] = False,
+    ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write a release: train, val and test, with no photograph in two of them."""

@@ -10,7 +10,7 @@ from placesbuild.collect.workers import Workers
 from placesbuild.imaging.measurement import MAX_BYTES
 from placesbuild.imaging.refs import FileRef
 from placesbuild.web.downloader import Downloader, Failure
-from placesbuild.web.transfers import Transfers
+from placesbuild.web.transfers import TransferSettings
 from placesbuild.workspace import frontier
 from placesbuild.workspace.catalogue import Workspace
 from placesbuild.workspace.frontier import Due
@@ -41,12 +41,9 @@ class Fetcher:
         self._workspace, self._crawl = workspace, crawl
         self._draw = _DRAWN_PER_CONNECTION * settings.per_host
         self._workers = Workers(Intake(workspace.store, settings.store_size))
-        self._transfers = Transfers(  # type: ignore[var-annotated]
-            contact=settings.contact, timeout=settings.timeout, allow_private_hosts=settings.allow_private_hosts
-        )
         self._saved_pauses = frontier.pauses(workspace)
         self._downloader = Downloader(
-            self._transfers,
+            TransferSettings(settings.contact, settings.timeout, settings.allow_private_hosts),
             workspace.store.draft_path,
             per_host=settings.per_host,
             max_bytes=MAX_BYTES,
@@ -120,7 +117,7 @@ class Fetcher:
 
     def close(self) -> None:
         self._workers.close()
-        self._transfers.close()
+        self._downloader.close()
 
     def _feed(self) -> None:
         # A few hosts at a time, so that running transfers are not kept waiting.

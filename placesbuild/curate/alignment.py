@@ -72,13 +72,13 @@ class Plate:
         if side not in self._textures:
             band = band_pass(resized(self.pixels, side))
             # Evening out the contrast keeps bold lettering from steering the fit.
-            self._textures[side] = band / np.sqrt(cv2.blur(band * band, (side // 5, side // 5)) + 4)
+            self._textures[side] = band / np.sqrt(cv2.blur(band * band, (side // 5, side // 5)) + 4, dtype=np.float32)
         return self._textures[side]
 
     @cached_property
     def coarse(self) -> Pixels:
         small = resized(self.pixels, _COARSE_SIDE)
-        return small - small.mean()
+        return np.subtract(small, small.mean(), dtype=np.float32)
 
     @cached_property
     def middles(self) -> Pixels:

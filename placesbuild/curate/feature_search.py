@@ -37,7 +37,9 @@ class FeatureIndex:
         else:
             lists = min(round(math.sqrt(size)), len(sample) // 40)
             inner = faiss.index_factory(_DIMENSIONS, f"IVF{lists},PQ{_DIMENSIONS // 2}x4fs", faiss.METRIC_INNER_PRODUCT)
-            inner.nprobe = math.ceil(lists * min(1, _SCANNED_AT_A_MILLION / math.sqrt(1e6 * size)))
+            faiss.extract_index_ivf(inner).nprobe = math.ceil(
+                lists * min(1, _SCANNED_AT_A_MILLION / math.sqrt(1e6 * size))
+            )
         index = faiss.IndexPreTransform(faiss.NormalizationTransform(_DIMENSIONS), inner)
         index.prepend_transform(_whitening(sample))
         index.train(sample)
@@ -52,15 +54,16 @@ class FeatureIndex:
             return None
 
     def save(self, path: Path) -> None:
-        with replacing(path) as draft, draft.open("wb") as stream:
-            faiss.write_index(self._index, faiss.PyCallbackIOWriter(stream.write))
+        with replacing(path) as draft:
+            # Python's own writing reports a full disk as it does everywhere else.
+            draft.write_bytes(faiss.serialize_index(self._index).data)
 
     def add(self, ids: NDArray[np.int64], vectors: Features) -> None:
         self._index.add_with_ids(vectors, ids)
 
     def neighbours(self, vectors: Features, count: int) -> tuple[Features, NDArray[np.int64]]:
         """Cosines and ids, nearest first; the id is -1 where the index has too few."""
-        return self._index.search(vectors, count)  # type: ignore[no-any-return]
+        return self._index.search(vectors, count)
 
     def propose(self, ids: NDArray[np.int64], vectors: Features) -> Pairs:
         """Pairs of one of `ids` and an id in the index that may be a copy of it."""

@@ -55,7 +55,7 @@ def propose_by_hash(ids: Ids, hashes: Hashes, new: int) -> Pairs:
     distances = np.bitwise_count(hashes[pairs[:, 0]] ^ hashes[pairs[:, 1]])
     pairs = pairs[np.lexsort((pairs[:, 1], distances, pairs[:, 0]))]
     places = np.arange(len(pairs)) - np.searchsorted(pairs[:, 0], pairs[:, 0])
-    return ids[pairs[places < _PROPOSALS_PER_HASH]]  # type: ignore[no-any-return]
+    return ids[pairs[places < _PROPOSALS_PER_HASH]]
 
 
 def index_features(collection: Collection, ids: Ids, index: "FeatureIndex | None" = None) -> "FeatureIndex":

@@ -62,7 +62,7 @@ class Exporter:
                 f"{job.source.path} cannot be released ({reason}); `placesbuild check` lists all damage."
             ) from None
         if job.target:
-            with open(job.target, "xb", buffering=2**16) as stream:
+            with open(job.target, "wb", buffering=2**16) as stream:
                 stream.write(data)
         digest = digest if data == stored else hashlib.sha256(data).digest()
         return Exported(b"" if job.target else data, digest.hex(), *size, changes)

@@ -1,13 +1,13 @@
 """References to encoded images: small values that a worker process can be sent."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 from placesbuild.imaging.measurement import MAX_BYTES, Measurement, UnreadableImage
 
 
-class ImageRef(Protocol):
+class ImageRef(Hashable, Protocol):
     def read(self) -> bytes:
         """The encoded image. Raises OSError or UnreadableImage."""
 

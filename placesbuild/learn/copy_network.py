@@ -22,5 +22,5 @@ class CopyNetwork(torch.nn.Module):
         # The middle counts most, since crops keep it.
         side = maps.shape[2]
         window = torch.sin(torch.pi * (torch.arange(side, device=maps.device) + 0.5) / side).sqrt()
-        pooled = (maps.float() * window[:, None] * window).mean((2, 3))
-        return pooled.unflatten(0, (4, -1)).mean(0)
+        pooled: torch.Tensor = (maps.float() * window[:, None] * window).mean((2, 3))
+        return pooled.view(4, -1, pooled.shape[1]).mean(0)

@@ -8,11 +8,23 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import urljoin
 
+from placesbuild.parallel import current_cluster
 from placesbuild.web.addresses import BadUrl, Target, parse_url
 from placesbuild.web.manners import Manners, budget_name
 from placesbuild.web.opt_outs import ROBOTS_BYTES, Robots, is_placeholder_url, refusing_tag
+from placesbuild.web.remote_transfers import RemoteTransfers
 from placesbuild.web.retry_after import seconds_to_wait
-from placesbuild.web.transfers import PRIVATE_ADDRESS, TIMED_OUT, TOO_LARGE, Reply, Transfers
+from placesbuild.web.transfers import (
+    CONNECTION_FAILED,
+    PRIVATE_ADDRESS,
+    TIMED_OUT,
+    TOO_LARGE,
+    Reply,
+    Request,
+    Transfers,
+    TransferSettings,
+    Transport,
+)
 
 _MAX_REDIRECTS = 10
 _ATTEMPTS = 3  # for each URL in a run, after 429, 503 or a dropped connection
@@ -67,7 +79,7 @@ class Downloader:
 
     def __init__(
         self,
-        transfers: Transfers[_Job],
+        settings: TransferSettings,
         new_path: Callable[[], str],
         *,
         per_host: int,
@@ -76,7 +88,8 @@ class Downloader:
     ) -> None:
         self.pauses = dict(pauses)
         """Until when each host has asked us to stay away."""
-        self._transfers = transfers
+        cluster = current_cluster()
+        self._transfers: Transport[_Job] = RemoteTransfers(settings, cluster) if cluster else Transfers(settings)
         self._new_path = new_path
         self._per_host = per_host
         self._max_bytes = max_bytes
@@ -108,6 +121,9 @@ class Downloader:
             self._receive(reply)
         ended, self._ended = self._ended, []
         return ended
+
+    def close(self) -> None:
+        self._transfers.close()
 
     def _route(self, job: _Job) -> None:
         """Queue a job at its host, once that site's robots.txt allows it."""
@@ -177,7 +193,7 @@ class Downloader:
                 host.manners.active += 1
                 host.manners.wait_until(now + job.delay)
                 path, limit = (None, ROBOTS_BYTES) if job.robots_of else (self._new_path(), self._max_bytes)
-                self._transfers.start(job, job.target, path, limit)
+                self._transfers.start(job, Request(job.target, path, limit, host.manners.seems_down))
             self._schedule(name)
 
     def _receive(self, reply: Reply[_Job]) -> None:
@@ -198,7 +214,7 @@ class Downloader:
             reply.discard()
         if reply.status in _REDIRECTS and reply.header("location"):
             self._follow(job, reply.header("location")[0])
-        elif job.attempts + 1 < _ATTEMPTS and (reply.status in _BUSY or reply.fault == "connection failed"):
+        elif job.attempts + 1 < _ATTEMPTS and (reply.status in _BUSY or reply.fault == CONNECTION_FAILED):
             job.attempts += 1
             self._enqueue(job, first=bool(job.robots_of))
         elif failure:
@@ -206,8 +222,7 @@ class Downloader:
         elif job.robots_of:
             self._learn(job.robots_of, Robots(bytes(reply.body) if reply.status < 300 else b""))
         else:
-            reply.flush()
-            self._ended.append(Fetched(job.key, str(reply.path)))
+            self._ended.append(Fetched(job.key, str(reply.request.path)))
 
     def _follow(self, job: _Job, location: str) -> None:
         job.redirects += 1

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 FIRST_BACKOFF = 5.0  # seconds
 _LONGEST_BACKOFF = 3600.0
+_SILENCES_TO_SUSPECT = 4
 _SILENCES_TO_GIVE_UP = 24
 # How long a host that has stopped answering is taken to be down, in seconds.
 _DOWN_FOR = 120.0
@@ -47,6 +48,11 @@ class Manners:
     def has_room(self) -> bool:
         # After a refusal, one request finds out whether we are welcome again.
         return self.active < (1 if self.refusals else self.policy.connections)
+
+    @property
+    def seems_down(self) -> bool:
+        """Every connection has just timed out, so the next requests should only look for a sign of life."""
+        return self.silences >= max(_SILENCES_TO_SUSPECT, self.policy.connections)
 
     def wait_until(self, moment: float) -> None:
         self.ready_at = max(self.ready_at, moment)

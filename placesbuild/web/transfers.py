@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -23,6 +23,7 @@ Tag = TypeVar("Tag")
 PRIVATE_ADDRESS = "private address"
 TOO_LARGE = "file too large"
 TIMED_OUT = "timed out"
+CONNECTION_FAILED = "connection failed"
 _CURL_FAULTS = {
     pycurl.E_OPERATION_TIMEDOUT: TIMED_OUT,
     pycurl.E_COULDNT_RESOLVE_HOST: "host not found",
@@ -46,13 +47,26 @@ _SOCKET_EVENTS = {
 }
 
 
+class TransferSettings(NamedTuple):
+    contact: str | None
+    timeout: float
+    allow_private_hosts: bool
+
+
+class Request(NamedTuple):
+    target: addresses.Target
+    path: str | None
+    """Where a successful reply's body goes; with None it stays in memory, cut off at the limit."""
+    limit: int
+    impatient: bool
+    """Whether to give up after a tenth of the deadline passes in silence."""
+
+
 @dataclass(slots=True)
 class Reply(Generic[Tag]):
     tag: Tag
-    path: str | None
-    """Where the body goes; with None it stays in `body`, cut off at the limit."""
-    limit: int
-    guarded: bool
+    request: Request
+    guarded: bool = False
     status: int = 0
     fault: str = ""
     """Why no whole reply came."""
@@ -70,15 +84,15 @@ class Reply(Generic[Tag]):
 
     def flush(self) -> None:
         """Write what is buffered. Bodies wait on disk, so memory does not grow with their size."""
-        assert self.path
-        with open(self.path, "ab") as file:
+        assert self.request.path
+        with open(self.request.path, "ab") as file:
             self.spilled = True
             file.write(self.body)
         self.body.clear()
 
     def discard(self) -> None:
-        if self.spilled and self.path:
-            os.unlink(self.path)
+        if self.spilled and self.request.path:
+            os.unlink(self.request.path)
             self.spilled = False
 
     def take_header(self, line: bytes) -> None:
@@ -89,10 +103,10 @@ class Reply(Generic[Tag]):
         """Counts inflated bytes. Returning 0 makes libcurl drop the transfer."""
         self.size += len(chunk)
         self.body += chunk
-        if self.size > self.limit:
+        if self.size > self.request.limit:
             self.fault = TOO_LARGE
             return 0
-        if self.path and len(self.body) > _BUFFER_BYTES:
+        if self.request.path and len(self.body) > _BUFFER_BYTES:
             try:
                 self.flush()
             except OSError as error:
@@ -108,12 +122,28 @@ class Reply(Generic[Tag]):
         return socket.socket(address.family, address.socktype, address.protocol)
 
 
+class Transport(Protocol[Tag]):
+    """Transfers, on this machine or on others."""
+
+    capacity: int
+
+    def __len__(self) -> int: ...
+
+    def start(self, tag: Tag, request: Request) -> None: ...
+
+    def poll(self, seconds: float) -> list[Reply[Tag]]: ...
+
+    def close(self) -> None: ...
+
+
 class Transfers(Generic[Tag]):
     """Redirects are not followed here, so that the caller can judge each step."""
 
-    def __init__(self, *, contact: str | None, timeout: float, allow_private_hosts: bool) -> None:
+    def __init__(self, settings: TransferSettings) -> None:
+        contact, timeout, allow_private_hosts = settings
         self.capacity = _affordable_transfers()
         self._guarded = not allow_private_hosts
+        self._short_silence = max(1, round(timeout / 10))  # seconds
         self._proxies = getproxies()
         self._options: dict[int, Any] = {
             pycurl.USERAGENT: user_agent(contact, pycurl.version.split()[1]),
@@ -122,6 +152,7 @@ class Transfers(Generic[Tag]):
             pycurl.TIMEOUT_MS: max(1, round(1000 * timeout)),
             pycurl.PROTOCOLS: pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS,
             pycurl.CAINFO: os.environ.get("SSL_CERT_FILE") or certifi.where(),
+            pycurl.LOW_SPEED_LIMIT: 1,
             pycurl.NOSIGNAL: True,
             pycurl.BUFFERSIZE: _BUFFER_BYTES,
             pycurl.PROXY: "",
@@ -139,9 +170,10 @@ class Transfers(Generic[Tag]):
     def __len__(self) -> int:
         return len(self._running) + len(self._refused)
 
-    def start(self, tag: Tag, target: addresses.Target, path: str | None, limit: int) -> None:
+    def start(self, tag: Tag, request: Request) -> None:
+        target, path, limit, impatient = request
         proxy = self._proxy_for(target) if self._proxies else ""
-        reply = Reply(tag, path, limit, guarded=self._guarded and not proxy)
+        reply = Reply(tag, request, guarded=self._guarded and not proxy)
         if proxy and self._guarded and _resolves_privately(target.site):
             reply.fault = PRIVATE_ADDRESS
             self._refused.append(reply)
@@ -152,6 +184,8 @@ class Transfers(Generic[Tag]):
         handle.setopt(pycurl.HEADERFUNCTION, reply.take_header)
         handle.setopt(pycurl.OPENSOCKETFUNCTION, reply.open_socket)
         handle.setopt(pycurl.MAXFILESIZE_LARGE, limit if path else 0)
+        handle.setopt(pycurl.CONNECTTIMEOUT, self._short_silence if impatient else 0)
+        handle.setopt(pycurl.LOW_SPEED_TIME, self._short_silence if impatient else 0)
         if self._proxies:
             handle.setopt(pycurl.PROXY, proxy)
         self._running[handle] = reply
@@ -194,7 +228,9 @@ class Transfers(Generic[Tag]):
         if reply.fault == PRIVATE_ADDRESS and reply.status:
             reply.fault = ""
         if code and not reply.fault:
-            reply.fault = _CURL_FAULTS.get(code, "connection failed")
+            reply.fault = _CURL_FAULTS.get(code, CONNECTION_FAILED)
+        if reply.request.path and not reply.fault and reply.status < 300:
+            reply.flush()
         return reply
 
     def _new_handle(self) -> pycurl.Curl:

@@ -16,6 +16,7 @@ from placesbuild.workspace.store import Store
 CATALOGUE = "catalogue.sqlite"
 FORMAT_VERSION = 1
 _LOCK = "writer.lock"
+_SHARED_INDEX_BYTES = 2**15
 
 Access = Literal["read", "write", "create"]
 
@@ -84,7 +85,12 @@ def open_workspace(path: Path | str, access: Access = "read") -> Iterator[Worksp
                 sqlite3.SQLITE_CONSTRAINT,
             ):
                 raise  # A fault in our SQL, not in the user's disk.
-            raise PlacesbuildError(f"The catalogue of {path} cannot be used: {error}.") from error
+            cause = "the disk is full" if _is_full(path) else error
+            raise PlacesbuildError(f"The catalogue of {path} cannot be used: {cause}.") from error
+
+
+def _is_full(path: Path) -> bool:
+    return shutil.disk_usage(path).free < _SHARED_INDEX_BYTES
 
 
 def _prepare_folder(path: Path) -> None:
@@ -118,8 +124,11 @@ def _connect(path: Path, access: Access) -> sqlite3.Connection:
     if not is_workspace(path):
         _create_catalogue(path)
     file = path / CATALOGUE
-    # On a read-only disk SQLite cannot make the files that WAL readers share, and nobody can be writing.
-    frozen = access == "read" and not os.access(path, os.W_OK) and not Path(f"{file}-wal").exists()
+    # On a full or read-only disk SQLite cannot make the files that readers and writers share. If they are not
+    # there already, nobody is writing.
+    log = Path(f"{file}-wal")
+    unwritable = not os.access(path, os.W_OK) or _is_full(path)
+    frozen = access == "read" and unwritable and not (log.exists() and log.stat().st_size)
     db = sqlite3.connect(
         f"{file.as_uri()}?{'immutable=1' if frozen else 'mode=rw'}",
         uri=True,
