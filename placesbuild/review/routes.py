@@ -59,7 +59,7 @@ class _Part(_Signed):
 
 
 def review_app(desk: Desk) -> Flask:
-    app = new_app("review.html")
+    app = new_app("review.js")
 
     @app.get(f"/image/<int(max={2**53}):image_id>/<any(small, large):size>")
     def image(image_id: int, size: str) -> Response:

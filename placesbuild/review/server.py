@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-from flask import Flask, Response, request
+from flask import Flask, Response, render_template, request
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 from waitress import create_server, wasyncore
 
@@ -47,10 +47,10 @@ Reviewer = Annotated[str, AfterValidator(_tidy_name)]
 Id = Annotated[int, Field(ge=0, lt=2**53)]
 
 
-def new_app(page: str) -> Flask:
-    """An app whose front page is that file of `static/`."""
+def new_app(script: str) -> Flask:
+    """An app whose one page runs that file of `static/`."""
     app = Flask(__name__)
-    app.add_url_rule("/", "page", lambda: app.send_static_file(page))
+    app.add_url_rule("/", "page", lambda: render_template("page.html", script=script))
 
     @app.after_request
     def add_headers(response: Response) -> Response:

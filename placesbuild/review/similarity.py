@@ -107,7 +107,7 @@ def _app(
     experiment: Experiment, design: dict[str, object], gathered: Gathered, view: EvenView, done: threading.Event
 ) -> Flask:
     """Nothing that it sends tells a pair's dataset: addresses are places on the page, and pictures are all alike."""
-    app = new_app("trials.html")
+    app = new_app("trials.js")
     # A browser may hold unsent picks from another experiment on this port.
     name = hashlib.sha256(json.dumps([design, experiment.trials]).encode()).hexdigest()[:16]
     # Twice the models' detail is what the coarsest dataset holds.

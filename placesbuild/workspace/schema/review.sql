@@ -44,6 +44,7 @@ CREATE TABLE answers (
 );
 CREATE INDEX answers_by_label ON answers (image_id, category_id);
 CREATE INDEX answers_by_question ON answers (batch_id, position);
+CREATE INDEX answers_in_sample ON answers (category_id, image_id) WHERE task = 'sample';
 
 CREATE VIEW counted_answers AS
     SELECT * FROM answers WHERE NOT EXISTS (SELECT 1 FROM batches WHERE batches.id = batch_id AND set_aside);
