@@ -24,10 +24,10 @@ from placesbuild.formats.survey import Photo
 from placesbuild.imaging.measure import measure
 from placesbuild.imaging.measurement import Measurement
 from placesbuild.provenance import Credit
-from placesbuild.review.desk import open_desk
-from placesbuild.review.routes import review_app
-from placesbuild.review.server import serving
-from placesbuild.review.settings import ReviewSettings
+from placesbuild.reviewing.desk import open_desk
+from placesbuild.reviewing.routes import review_app
+from placesbuild.reviewing.server import serving
+from placesbuild.reviewing.settings import ReviewSettings
 from placesbuild.workspace import pool
 from placesbuild.workspace.catalogue import open_workspace
 from placesbuild.workspace.precision import label_precision

@@ -10,7 +10,7 @@ from placesbuild.cli.inspecting import print_totals
 from placesbuild.cli.output import JsonOption, RayOption, print_json, print_table
 
 if TYPE_CHECKING:
-    from placesbuild.build.build import BuildResult
+    from placesbuild.building.build import BuildResult
 
 commands = typer.Typer()
 
@@ -24,7 +24,7 @@ def build(
     as_json: JsonOption = False,
 ) -> None:
     """Run every stage from one manifest, skipping what is up to date."""
-    from placesbuild.build.build import build
+    from placesbuild.building.build import build
 
     (print_json if as_json else _print_build)(build(manifest, out=out, contact=contact))
 
@@ -35,7 +35,7 @@ def demo(
     as_json: JsonOption = False,
 ) -> None:
     """Run a whole build on synthetic scenes, with no key and no search service."""
-    from placesbuild.demo.demo import demo
+    from placesbuild.demonstration.demo import demo
 
     (print_json if as_json else _print_build)(demo(out))
 

@@ -7,6 +7,7 @@ import typer
 
 from placesbuild.cli.inspecting import print_totals
 from placesbuild.cli.output import (
+    HashOnlyOption,
     JsonOption,
     MapOption,
     OutOption,
@@ -19,10 +20,6 @@ from placesbuild.errors import PlacesbuildError
 from placesbuild.imaging.measurement import DEFAULT_MIN_SIZE
 
 commands = typer.Typer()
-
-HashOnlyOption = Annotated[
-    bool, typer.Option("--hash-only", help="Find copies without a model, and miss most crops, borders and mirrors.")
-]
 
 
 @commands.command()

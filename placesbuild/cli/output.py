@@ -15,6 +15,9 @@ OutOption = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Write tables, figures and report.html in this folder.")
 ]
 SeedOption = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same result.")]
+HashOnlyOption = Annotated[
+    bool, typer.Option("--hash-only", help="Find copies without a model, and miss most crops, borders and mirrors.")
+]
 MapOption = Annotated[
     str | None, typer.Option("--map", metavar="NAME|FILE", help="Synonyms and merges of category names.")
 ]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from placesbuild.cli.output import (
+    HashOnlyOption,
     JsonOption,
     MapOption,
     RayOption,
@@ -55,7 +56,7 @@ def split(
         bool, typer.Option("--reassign", help="Forget earlier releases, whose training images may then be tested on.")
     ] = False,
     seed: SeedOption = _DEFAULTS.seed,
-    hash_only: Annotated[bool, typer.Option("--hash-only", help="Look for new copies by hash alone.")] = False,
+    hash_only: HashOnlyOption = False,
     format: Annotated[Format, typer.Option(help="How the images are laid out.")] = _DEFAULTS.format,
     resize: Annotated[int | None, typer.Option(metavar="PIXELS", help="The shorter side; Places has 256.")] = None,
     fit: Annotated[Fit, typer.Option(help="With --resize: keep the proportions, or make squares.")] = _DEFAULTS.fit,

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
-from placesbuild.cli.output import JsonOption, OutOption, WorkspaceArgument, print_json, print_table
+from placesbuild.cli.output import JsonOption, OutOption, RayOption, WorkspaceArgument, print_json, print_table
 from placesbuild.curate.screening.settings import ScreenSettings
 from placesbuild.errors import UsageError
-from placesbuild.review.settings import DEFAULT_PORT, ReviewSettings
+from placesbuild.reviewing.settings import DEFAULT_PORT, ReviewSettings
 
 commands = typer.Typer()
 
@@ -40,6 +40,7 @@ def screen(
     ] = ScreenSettings.threshold,
     undo: Annotated[bool, typer.Option("--undo", help="Withdraw all of the model's verdicts.")] = False,
     out: OutOption = None,
+    ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Score every image against its category, and reject what does not belong."""
@@ -81,7 +82,7 @@ def review(
     as_json: JsonOption = False,
 ) -> None:
     """Check labels in a local web app, until Ctrl-C."""
-    from placesbuild.review.session import review
+    from placesbuild.reviewing.session import review
 
     settings = ReviewSettings(target, batch_size)
     result = review(workspace, settings, port=port, announce=lambda link: _announce(link, browser, as_json))
@@ -103,7 +104,7 @@ def run_human_judge(datasets: Sequence[Path], *, out: Path | None, as_json: bool
         raise UsageError("--judge human needs --out DIR, where the trials and the answers are kept.")
     from placesbuild.report import human_judge
     from placesbuild.report.page import write_page
-    from placesbuild.review.similarity import judge_by_hand
+    from placesbuild.reviewing.similarity import judge_by_hand
 
     result = judge_by_hand(datasets, out=out, announce=lambda link: _announce(link, True, as_json), **options)
     page = write_page(out, "Density and diversity, judged by people", human_judge.sections(result, out))

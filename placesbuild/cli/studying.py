@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from placesbuild.cli.output import JsonOption, MapOption, OutOption, SeedOption, print_json, print_table
+from placesbuild.cli.output import (
+    HashOnlyOption,
+    JsonOption,
+    MapOption,
+    OutOption,
+    RayOption,
+    SeedOption,
+    print_json,
+    print_table,
+)
 from placesbuild.cli.reviewing import run_human_judge
 from placesbuild.errors import UsageError
 from placesbuild.study.settings import (
@@ -29,9 +38,6 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 DatasetsArgument = Annotated[list[Path], typer.Argument(metavar="DATASET...", help="Labelled images, in any format.")]
-HashOnlyOption = Annotated[
-    bool, typer.Option("--hash-only", help="Find copies by bytes and perceptual hash alone: faster, but misses crops.")
-]
 PerCategoryOption = Annotated[
     int | None, typer.Option(metavar="N", help="Sample at most this many images from each category of each split.")
 ]
@@ -70,6 +76,7 @@ def measure_diversity(
     hash_only: HashOnlyOption = False,
     seed: SeedOption = 0,
     out: OutOption = None,
+    ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Compare datasets by relative density and diversity."""
@@ -126,6 +133,7 @@ def cross_eval(
     hash_only: HashOnlyOption = False,
     seed: SeedOption = 0,
     out: OutOption = None,
+    ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Train on each dataset, and test on each."""
@@ -169,6 +177,7 @@ def probe(
     hash_only: HashOnlyOption = False,
     seed: SeedOption = 0,
     out: OutOption = None,
+    ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Score models on benchmarks, by a linear SVM on their features."""

@@ -10,6 +10,7 @@ from itertools import chain, islice, takewhile
 from pathlib import Path
 
 from placesbuild.errors import PlacesbuildError, UsageError
+from placesbuild.files import as_typed
 from placesbuild.provenance import Credit, Hit
 from placesbuild.sources import fields
 from placesbuild.sources.licenses import family_of
@@ -38,7 +39,6 @@ _LABEL_AFTER_FILE = re.compile(r"\.(jpe?g|png|gif|webp|avif|bmp|tiff?)[,;|][^.=]
 _LABEL_AFTER_ANYTHING = re.compile(r"^[^;|]*[,;] ?([^\W\d][^.=%&;|]*)?$")
 _FILE_END = re.compile(r"\.(jpe?g|png|gif|webp|avif|bmp|tiff?)$", re.IGNORECASE)
 _PARAMETERS = re.compile(r"[^,]*\?[^,]*(,[\d.]+|,[^,]*=[^,]*)+")
-_MADE_INERT = re.compile(r"^'(?=[=+\-@\t\r])")
 _NO_CREDIT = Credit()
 
 log = logging.getLogger(__name__)
@@ -160,7 +160,7 @@ def _table_rows(path: Path, lines: Sequence[str], category: str | None) -> Itera
                     f"{path}, line {line}, has more cells than the others; quote text that holds the separator."
                 )
             cells = rejoined
-        yield line, {field: _MADE_INERT.sub("", cells[at]) for field, at in columns.items() if at < len(cells)}
+        yield line, {field: as_typed(cells[at]) for field, at in columns.items() if at < len(cells)}
 
 
 def _is_one_url(line: str, is_csv: bool) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from placesbuild.errors import PlacesbuildError
+from placesbuild.files import as_typed
 from placesbuild.formats import folders, hdf5, parquet, places_lists, webdataset
 from placesbuild.formats.columns import provenance
 from placesbuild.formats.dataset import SPLITS, Sample
@@ -13,7 +14,6 @@ from placesbuild.formats.layout import Samples
 from placesbuild.formats.release_files import INDEX, Record, read_record
 
 _SELF_DESCRIBING = {"parquet": parquet.read, "webdataset": webdataset.read, "hdf5": hdf5.read}
-_FORMULA_STARTS = ("'=", "'+", "'-", "'@", "'\t", "'\r")
 
 
 def read(path: Path) -> Samples | None:
@@ -59,7 +59,7 @@ def _index_rows(index: Path) -> Iterator[tuple[tuple[int, int, str], dict[str, s
         try:
             for row in csv.DictReader(stream, restval=""):
                 place = (SPLITS.index(row["split"]), int(row["label"]), row["file"].rpartition("/")[2])
-                yield place, {key: cell[1:] if cell.startswith(_FORMULA_STARTS) else cell for key, cell in row.items()}
+                yield place, {key: as_typed(cell) for key, cell in row.items()}
         except (ValueError, KeyError, AttributeError, csv.Error):
             raise PlacesbuildError(
                 f"{index} has been altered; restore it, or delete it to do without credits."

@@ -1,6 +1,7 @@
 """Features under which the copies of a photograph lie close together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +22,15 @@ class CopyFeatures:
     identity = f"{MODEL}; middle layer; grey content at {SIDE} px; four turns; 1"
 
     def extract(self, refs: Sequence[ImageRef]) -> Iterator[Features]:
+        return self._runner(refs)
+
+    @cached_property
+    def _runner(self) -> Callable[[Sequence[ImageRef]], Iterator[Features]]:
         from placesbuild.learn.copy_network import CopyNetwork
-        from placesbuild.learn.inference import infer
+        from placesbuild.learn.inference import Runner
         from placesbuild.learn.models import load_model
 
-        return infer(CopyNetwork(load_model(MODEL).network), _square, refs)
+        return Runner(CopyNetwork(load_model(MODEL).network), _square)
 
 
 def _square(data: bytes) -> NDArray[np.uint8]:

@@ -1,7 +1,7 @@
 """The features of a MODEL argument."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -65,7 +65,11 @@ class ModelFeatures:
                 shelf.put([(key, b"")])
 
     def extract(self, refs: Sequence[ImageRef]) -> Iterator[Features]:
-        from placesbuild.learn.inference import infer
+        return self._runner(refs)
+
+    @cached_property
+    def _runner(self) -> Callable[[Sequence[ImageRef]], Iterator[Features]]:
+        from placesbuild.learn.inference import Runner
         from placesbuild.learn.models import LastHiddenLayer, load_model, load_timm_model
 
         # Enlarged pictures are blurred, and networks respond to the degree of blur.
@@ -73,7 +77,7 @@ class ModelFeatures:
         model = load_timm_model(self.model, size) if size else load_model(self.model)
         own = model.preprocessing
         prepare = partial(self.view.pixels, size=own.size, channels=len(own.mean)) if self.view else own.pixels
-        return infer(LastHiddenLayer(model), prepare, refs, cpu_batch=32 if own.size <= FINEST_DETAIL else 8)
+        return Runner(LastHiddenLayer(model), prepare, cpu_batch=32 if own.size <= FINEST_DETAIL else 8)
 
 
 def named_extractors(models: Sequence[str | Path], view: EvenView | None = None) -> dict[str, ModelFeatures]:

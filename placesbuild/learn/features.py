@@ -3,6 +3,7 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from placesbuild.errors import PlacesbuildError
 from placesbuild.imaging.measurement import UnreadableImage
 from placesbuild.imaging.refs import ImageRef, Picture
-from placesbuild.parallel import batches
+from placesbuild.parallel import batches, current_cluster, parallel_map
 from placesbuild.progress import progress
 from placesbuild.workspace.cache import cache_folder, open_shelf
 
@@ -20,6 +21,7 @@ Features = NDArray[np.float32]
 _LARGEST_IN_MEMORY = 2**30  # bytes
 _ROWS_PER_READ = 4096
 _ROWS_PER_WRITE = 256
+_IMAGES_PER_TASK = 256
 
 
 class Extractor(Protocol):
@@ -32,7 +34,7 @@ class Extractor(Protocol):
         """All that the vectors depend on: weights and preprocessing. Getting it must not load the model."""
 
     def extract(self, refs: Sequence[ImageRef]) -> Iterator[Features]:
-        """Load the model and yield the images' vectors, in order, some rows at a time."""
+        """Load the model, once, and yield the images' vectors, in order, some rows at a time."""
 
 
 def embed(pictures: Sequence[Picture], extractor: Extractor) -> Features:
@@ -70,7 +72,7 @@ def _vectors(refs: dict[bytes, ImageRef], extractor: Extractor) -> Iterator[dict
         with progress(f"Features ({extractor.name})", len(missing)) as bar:
 
             def computed() -> Iterator[bytes]:
-                for block in extractor.extract([refs[digest] for digest in missing]):
+                for block in _extract(extractor, [refs[digest] for digest in missing]):
                     if not np.isfinite(block).all():
                         raise PlacesbuildError(f"{extractor.name} gives features that are not finite.")
                     bar.update(len(block))
@@ -85,6 +87,20 @@ def _vectors(refs: dict[bytes, ImageRef], extractor: Extractor) -> Iterator[dict
                     f"An image that was whole when measured cannot be read now ({error}); "
                     "`placesbuild check` repairs a workspace."
                 ) from error
+
+
+def _extract(extractor: Extractor, refs: Sequence[ImageRef]) -> Iterator[Features]:
+    if not current_cluster():
+        return extractor.extract(refs)
+    return parallel_map(partial(_extract_in_worker, extractor), batches(refs, _IMAGES_PER_TASK), "networks")
+
+
+_loaded: dict[str, Extractor] = {}
+
+
+def _extract_in_worker(extractor: Extractor, refs: list[ImageRef]) -> Features:
+    """Each task brings a new copy of the extractor; the first one has the model."""
+    return np.concatenate(list(_loaded.setdefault(extractor.identity, extractor).extract(refs)))
 
 
 def _allocate(rows: int, columns: int) -> Features:

@@ -1,8 +1,9 @@
 """An image-text model from Hugging Face, such as SigLIP or CLIP: pictures and sentences as comparable vectors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -35,12 +36,16 @@ class ImageTextFeatures:
         return f"{self.model}{stamps}; image-text; stretched to a square 1"
 
     def extract(self, refs: Sequence[ImageRef]) -> Iterator[Features]:
+        return self._runner(refs)
+
+    @cached_property
+    def _runner(self) -> Callable[[Sequence[ImageRef]], Iterator[Features]]:
         from placesbuild.learn.image_text_towers import image_tower
-        from placesbuild.learn.inference import infer
+        from placesbuild.learn.inference import Runner
 
         with self._loading():
             tower, preprocessing = image_tower(self.model)
-        return infer(tower, preprocessing.pixels, refs)
+        return Runner(tower, preprocessing.pixels)
 
     def sentences(self, texts: Sequence[str]) -> Features:
         """A row for each text, as long as the model's logit scale. They are cached too."""

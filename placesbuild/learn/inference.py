@@ -22,31 +22,41 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def infer(
-    network: torch.nn.Module, prepare: Prepare, refs: Sequence[ImageRef], cpu_batch: int = 8
-) -> Iterator[NDArray[np.float32]]:
-    """Yield the network's outputs in order.
+class Runner:
+    """A network on the best device, for any number of calls.
 
     `prepare` turns a file into height × width × channel pixels. The network takes a batch of those, channels
     first, as floats from 0 to 255.
     """
-    device = best_device()
-    network = copy.deepcopy(network).eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    threads, on_cpu = torch.get_num_threads(), device.type == "cpu"
-    try:
-        # Each core decodes its own batch, and on the CPU runs it too, which beats splitting each layer among cores.
-        torch.set_num_threads(1)
-        if len(refs) >= _WORTH_STREAMLINING:
-            example = _as_input(_pixels(prepare, refs[:2]).to(device))
-            network = streamlined(network, example, cpu_batch, pack=on_cpu)
-        if on_cpu:
-            yield from _on_cores(network, prepare, refs, cpu_batch)
-        else:
-            # GPUs before Ampere only emulate bfloat16.
-            half = torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-            yield from in_half_precision(network, prepare, refs, device, half)
-    finally:
-        torch.set_num_threads(threads)
+
+    def __init__(self, network: torch.nn.Module, prepare: Prepare, cpu_batch: int = 8) -> None:
+        self._device = best_device()
+        self._network = copy.deepcopy(network).eval().to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._prepare, self._cpu_batch = prepare, cpu_batch
+        self._streamlined = False
+
+    def __call__(self, refs: Sequence[ImageRef]) -> Iterator[NDArray[np.float32]]:
+        """Yield the network's outputs in order."""
+        threads, on_cpu = torch.get_num_threads(), self._device.type == "cpu"
+        try:
+            # Each core decodes its own batch, and on the CPU runs it too, which beats splitting each layer.
+            torch.set_num_threads(1)
+            if len(refs) >= _WORTH_STREAMLINING and not self._streamlined:
+                example = _as_input(_pixels(self._prepare, refs[:2]).to(self._device))
+                self._network = streamlined(self._network, example, self._cpu_batch, pack=on_cpu)
+                self._streamlined = True
+            if on_cpu:
+                yield from _on_cores(self._network, self._prepare, refs, self._cpu_batch)
+            else:
+                # GPUs before Ampere only emulate bfloat16.
+                half = torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+                yield from in_half_precision(self._network, self._prepare, refs, self._device, half)
+        finally:
+            torch.set_num_threads(threads)
+
+
+def infer(network: torch.nn.Module, prepare: Prepare, refs: Sequence[ImageRef]) -> Iterator[NDArray[np.float32]]:
+    return Runner(network, prepare)(refs)
 
 
 def _on_cores(

@@ -25,9 +25,19 @@ class Preprocessing:
         """Height × width × channel, not yet normalised."""
         mode = "L" if len(self.mean) == 1 else "RGB"
         image = decode(data, mode, at_least=round(self.size / self.crop)).image  # type: ignore[arg-type]
-        width, height = image.size
-        box_width, box_height = (width, height) if self.squash else (min(width, height),) * 2
-        left, top = (width - box_width * self.crop) / 2, (height - box_height * self.crop) / 2
-        box = (left, top, width - left, height - top)
-        square = image.resize((self.size, self.size), Image.Resampling.BICUBIC, box)
+        square = image.resize((self.size, self.size), Image.Resampling.BICUBIC, self._window(*image.size))
         return np.asarray(square).reshape(self.size, self.size, -1)
+
+    def _window(self, width: int, height: int) -> tuple[float, float, float, float]:
+        if self.squash:
+            left, top = (length * (1 - self.crop) / 2 for length in (width, height))
+            return left, top, width - left, height - top
+        # The whole pixels that torchvision would crop after resizing; half a pixel's shift shows in the features.
+        wide, high = (int(int(self.size / self.crop) * length / min(width, height)) for length in (width, height))
+        left, top = round((wide - self.size) / 2), round((high - self.size) / 2)
+        return (
+            left * width / wide,
+            top * height / high,
+            (left + self.size) * width / wide,
+            (top + self.size) * height / high,
+        )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placesbuild.errors import PlacesbuildError, UsageError
+from placesbuild.errors import TooFewImages, UsageError
 from placesbuild.estimates import Estimate
 from placesbuild.formats.matching import some_of
 from placesbuild.formats.readers import open_dataset
@@ -103,7 +103,7 @@ def measure_contributions(
     candidates = list(_additions(photos, finders, by))
     additions = [one for one in candidates if min(len(one.baseline), len(one.new)) >= FEWEST_IMAGES]
     if not additions:
-        raise PlacesbuildError(
+        raise TooFewImages(
             f"{dataset.path} has no category with {FEWEST_IMAGES} kept images from {BASELINES[by]} and "
             f"{FEWEST_IMAGES} more from one {by}; crawl with {'--adjectives' if by == 'adjective' else 'two sources'}."
         )

@@ -94,7 +94,7 @@ def test_commands_load_only_what_they_use(photos, tmp_path, command, unwanted):
 
 def test_every_public_name_resolves_and_every_function_is_documented():
     public = [getattr(placesbuild, name) for name in placesbuild.__all__]
-    assert all(item.__doc__ for item in public) and placesbuild.crawl in public
+    assert all(map(callable, public)) and all(item.__doc__ for item in public) and placesbuild.crawl in public
 
 
 def test_the_library_needs_no_main_guard(tmp_path):

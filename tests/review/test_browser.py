@@ -11,11 +11,11 @@ from playwright.sync_api import expect
 
 from placesbuild.errors import PlacesbuildError
 from placesbuild.report import human_judge
-from placesbuild.review.desk import open_desk
-from placesbuild.review.routes import review_app
-from placesbuild.review.server import serving
-from placesbuild.review.settings import ReviewSettings
-from placesbuild.review.similarity import judge_by_hand
+from placesbuild.reviewing.desk import open_desk
+from placesbuild.reviewing.routes import review_app
+from placesbuild.reviewing.server import serving
+from placesbuild.reviewing.settings import ReviewSettings
+from placesbuild.reviewing.similarity import judge_by_hand
 from placesbuild.workspace.listing import list_candidates
 from tests.support import command_line, picture, write_files
 

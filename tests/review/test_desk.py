@@ -6,10 +6,10 @@ import requests
 
 from placesbuild.curate.queue import most_useful
 from placesbuild.errors import PlacesbuildError
-from placesbuild.review.desk import open_desk
-from placesbuild.review.routes import review_app
-from placesbuild.review.server import serving
-from placesbuild.review.settings import ReviewSettings
+from placesbuild.reviewing.desk import open_desk
+from placesbuild.reviewing.routes import review_app
+from placesbuild.reviewing.server import serving
+from placesbuild.reviewing.settings import ReviewSettings
 from placesbuild.workspace import answers, browsing
 from placesbuild.workspace.listing import list_candidates
 from placesbuild.workspace.pool import unsettle

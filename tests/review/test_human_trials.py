@@ -5,7 +5,7 @@ import pytest
 
 from placesbuild.errors import PlacesbuildError
 from placesbuild.learn.features import unit_rows
-from placesbuild.review.experiment import PICKS, TRIALS, Experiment
+from placesbuild.reviewing.experiment import PICKS, TRIALS, Experiment
 from placesbuild.study import human_trials
 from placesbuild.study.diversity import compare_features
 from placesbuild.study.human_trials import Trial

@@ -12,8 +12,8 @@ from placesbuild.curate.screening.student import Student
 from placesbuild.curate.screening.teacher import testimony as teacher_says
 from placesbuild.learn.features import unit_rows
 from placesbuild.report import screening
-from placesbuild.review.desk import open_desk
-from placesbuild.review.settings import ReviewSettings
+from placesbuild.reviewing.desk import open_desk
+from placesbuild.reviewing.settings import ReviewSettings
 from placesbuild.workspace.answers import record_decision
 from placesbuild.workspace.browsing import Filter, browse
 from placesbuild.workspace.listing import list_candidates

@@ -32,7 +32,7 @@ def test_features_match_a_plain_timm_loop(data, monkeypatch):
         expected = network(torch.stack([transform(Image.open(file).convert("RGB")) for file in files])).numpy()
     monkeypatch.setattr(inference, "_WORTH_STREAMLINING", 1)
     ours = np.concatenate(list(ModelFeatures("resnet18.a1_in1k").extract([FileRef(str(file)) for file in files])))
-    assert (unit_rows(ours) * unit_rows(expected)).sum(axis=1).mean() >= 0.99
+    assert (unit_rows(ours) * unit_rows(expected)).sum(axis=1).min() >= 0.99
 
 
 @pytest.mark.parametrize("name", ["resnet10t", "mobilenetv3_small_050"])

@@ -6,8 +6,8 @@ import zipfile
 import pytest
 
 from placesbuild import manifests
-from placesbuild.build.build import build
-from placesbuild.build.manifest import load_manifest
+from placesbuild.building.build import build
+from placesbuild.building.manifest import load_manifest
 from placesbuild.collect.vocabulary import load_adjectives, load_categories
 from placesbuild.errors import PlacesbuildError
 from placesbuild.learn.recipes import load_recipe

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from placesbuild import manifests
-from placesbuild.build.build import BuildResult, build
-from placesbuild.build.ledger import claim_folder
-from placesbuild.demo.scenes import SCENES, WEATHERS, draw_scene
-from placesbuild.demo.service import serving
+from placesbuild.building.build import BuildResult, build
+from placesbuild.building.ledger import claim_folder
+from placesbuild.demonstration.scenes import SCENES, WEATHERS, draw_scene
+from placesbuild.demonstration.service import serving
 from placesbuild.files import replacing, write_text
 from placesbuild.imaging.resize import encode_jpeg
 

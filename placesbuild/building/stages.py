@@ -6,8 +6,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from placesbuild.build.ledger import dataset_state
-from placesbuild.build.manifest import Manifest
+from placesbuild.building.ledger import dataset_state
+from placesbuild.building.manifest import Manifest
 from placesbuild.errors import PlacesbuildError, TooFewImages
 from placesbuild.formats.release_files import RECORD
 from placesbuild.report.page import Section, Text

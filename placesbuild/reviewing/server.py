@@ -17,7 +17,7 @@ from waitress import create_server, wasyncore
 
 from placesbuild.errors import PlacesbuildError, UsageError
 from placesbuild.files import to_json
-from placesbuild.review.settings import DEFAULT_PORT
+from placesbuild.reviewing.settings import DEFAULT_PORT
 
 if TYPE_CHECKING:
     from wsgiref.types import StartResponse, WSGIEnvironment

@@ -5,10 +5,10 @@ from pydantic import BaseModel
 
 from placesbuild.imaging.measurement import UnreadableImage
 from placesbuild.imaging.resize import encode_jpeg, shrink
-from placesbuild.review.dealing import Task
-from placesbuild.review.desk import Desk
-from placesbuild.review.overview import overview
-from placesbuild.review.server import Id, Reviewer, body, jpeg, new_app, reply
+from placesbuild.reviewing.dealing import Task
+from placesbuild.reviewing.desk import Desk
+from placesbuild.reviewing.overview import overview
+from placesbuild.reviewing.server import Id, Reviewer, body, jpeg, new_app, reply
 from placesbuild.workspace import answers, browsing
 from placesbuild.workspace.reading import stored_images
 

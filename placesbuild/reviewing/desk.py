@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from placesbuild.errors import PlacesbuildError
-from placesbuild.review.dealing import DEFAULT_CHOICE, Task, deal
-from placesbuild.review.learner import Learner
-from placesbuild.review.settings import ReviewSettings
+from placesbuild.reviewing.dealing import DEFAULT_CHOICE, Task, deal
+from placesbuild.reviewing.learner import Learner
+from placesbuild.reviewing.settings import ReviewSettings
 from placesbuild.workspace import answers
 from placesbuild.workspace.catalogue import Workspace, open_workspace
 from placesbuild.workspace.summary import summarise

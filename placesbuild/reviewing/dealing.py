@@ -6,7 +6,7 @@ from typing import Literal
 
 from placesbuild.curate.queue import most_useful
 from placesbuild.errors import UsageError
-from placesbuild.review.settings import CONTROLS
+from placesbuild.reviewing.settings import CONTROLS
 from placesbuild.workspace import questions as pool
 from placesbuild.workspace.answers import Question
 from placesbuild.workspace.catalogue import Workspace

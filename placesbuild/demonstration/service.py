@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from PIL import ImageOps
 
-from placesbuild.demo.scenes import SCENES, WEATHERS, draw_scene
+from placesbuild.demonstration.scenes import SCENES, WEATHERS, draw_scene
 from placesbuild.imaging.resize import encode_jpeg
 
 _SCENES_PER_QUERY = 10

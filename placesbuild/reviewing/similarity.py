@@ -15,9 +15,9 @@ from placesbuild.imaging.measurement import UnreadableImage
 from placesbuild.imaging.resize import encode_jpeg
 from placesbuild.learn.extractors import EvenView, named_extractors
 from placesbuild.learn.features import embed
-from placesbuild.review.experiment import Experiment, check_folder
-from placesbuild.review.server import Id, Reviewer, body, jpeg, new_app, reply, serve_until
-from placesbuild.review.settings import DEFAULT_TRIALS
+from placesbuild.reviewing.experiment import Experiment, check_folder
+from placesbuild.reviewing.server import Id, Reviewer, body, jpeg, new_app, reply, serve_until
+from placesbuild.reviewing.settings import DEFAULT_TRIALS
 from placesbuild.study import human_trials
 from placesbuild.study.diversity import FEWEST_IMAGES, check_trial, view_of
 from placesbuild.study.gather import Gathered, gather

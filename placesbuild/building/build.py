@@ -4,9 +4,9 @@ import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from placesbuild.build import ledger
-from placesbuild.build.manifest import Manifest, load_manifest
-from placesbuild.build.stages import Job
+from placesbuild.building import ledger
+from placesbuild.building.manifest import Manifest, load_manifest
+from placesbuild.building.stages import Job
 from placesbuild.learn.recipes import load_recipe
 from placesbuild.release.plan import open_request
 from placesbuild.report import pool

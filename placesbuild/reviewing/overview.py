@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from placesbuild.curate.queue import most_useful
 from placesbuild.estimates import Estimate
-from placesbuild.review.desk import Desk
+from placesbuild.reviewing.desk import Desk
 from placesbuild.workspace import answers, questions
 from placesbuild.workspace.precision import Precision, label_precision
 from placesbuild.workspace.reading import categories

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from placesbuild.review.desk import open_desk
-from placesbuild.review.routes import review_app
-from placesbuild.review.server import serve_until
-from placesbuild.review.settings import ReviewSettings
+from placesbuild.reviewing.desk import open_desk
+from placesbuild.reviewing.routes import review_app
+from placesbuild.reviewing.server import serve_until
+from placesbuild.reviewing.settings import ReviewSettings
 from placesbuild.workspace.answers import answers_by_reviewer, batches_set_aside
 from placesbuild.workspace.precision import LabelPrecision, label_precision
 
