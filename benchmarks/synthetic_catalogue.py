@@ -14,6 +14,7 @@ from placesbuild.workspace.pool import enter_category
 # In every run of this many images, the last three are a chain of copies: the middle one is dropped, and its two
 # ends are kept, in different categories.
 _PERIOD = 100
+_IMAGES_PER_QUERY = 30
 
 _STATEMENTS = f"""
     CREATE TEMP VIEW numbers AS
@@ -29,8 +30,12 @@ _STATEMENTS = f"""
     INSERT INTO origins (id, location, host, state, image_id, fetched_at, license)
         SELECT n, printf('https://images.example/%09d.jpg', n), 'images.example', 'stored', n, 1, 'CC BY 4.0'
         FROM numbers;
-    INSERT INTO candidates (origin_id, category_id, image_id, status, reason, judge, copy_of)
-        SELECT n, 1 + (n - (link = 0)) % {{categories}}, n, iif(link = 0, 'duplicate', 'kept'),
+    INSERT INTO queries (id, category_id, source, adjective, text, filters, calls, results, exhausted)
+        SELECT n, 1 + (n - 1) % {{categories}}, 'commons', 'adjective ' || ((n - 1) / {{categories}}), n, '', 1, 50, 1
+        FROM numbers LIMIT {{queries}};
+    INSERT INTO candidates (origin_id, category_id, query_id, image_id, status, reason, judge, copy_of)
+        SELECT n, 1 + (n - (link = 0)) % {{categories}}, 1 + (n - (link = 0)) % {{queries}}, n,
+            iif(link = 0, 'duplicate', 'kept'),
             iif(link = 0, 'copy', ''), iif(n % 53 = 0 AND link < -1, 'person', 'rule'), iif(link = 0, n - 1, NULL)
         FROM numbers;
     INSERT INTO verdicts SELECT image_id, category_id, 'person', 1, '' FROM candidates WHERE judge = 'person';
@@ -53,7 +58,8 @@ def fill(workspace: Path, images: int, categories: int) -> None:
         with opened.transaction():
             for number in range(categories):
                 enter_category(opened, Category(f"scene_{number:03}"))
-            for statement in _STATEMENTS.format(images=images, categories=categories).split(";"):
+            queries = categories * max(1, images // (categories * _IMAGES_PER_QUERY))
+            for statement in _STATEMENTS.format(images=images, categories=categories, queries=queries).split(";"):
                 db.execute(statement)
             opened.remember("searched:hashes", images)
             opened.remember("searched:features", images)
