@@ -38,6 +38,7 @@ def main() -> None:
                     edited = chance.choice(list(EDITS.values()))(Image.open(file), chance)
                     edited.save(dataset / file.parent.name / f"copy-{file.name}", quality=80)
         environment = {"env": os.environ | {"PLACESBUILD_CACHE": f"{folder}/cache"}}
+        os.sync()
         added = timed([*PLACESBUILD, "add", f"{folder}/pool", dataset, "--min-size", 100, "--json"], **environment)
         count = json.loads(added.output)["files"]
         print(f"add: {added}, {count / added.seconds:,.0f} images a second")

@@ -40,4 +40,4 @@ def _write(sources: list[Path], size: tuple[int, int], paths: list[Path]) -> Non
             window = (start_x, start_y, start_x + part.width - spare_x, start_y + part.height - spare_y)
             image.paste(part.resize((right - left, bottom - top), Image.Resampling.BILINEAR, window), (left, top))
         path.parent.mkdir(parents=True, exist_ok=True)
-        image.save(path, quality=80)
+        image.save(path, quality=84)

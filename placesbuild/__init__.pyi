@@ -29,8 +29,6 @@ from .learn.predict import Predictions as Predictions
 from .learn.predict import predict as predict
 from .learn.svm import LinearSvm as LinearSvm
 from .learn.svm import fit_svm as fit_svm
-from .learn.train import Training as Training
-from .learn.train import train as train
 from .learn.visualize import Visualization as Visualization
 from .learn.visualize import visualize as visualize
 from .provenance import Credit as Credit
@@ -59,6 +57,8 @@ from .study.diversity import measure_diversity as measure_diversity
 from .study.human_trials import HumanDiversity as HumanDiversity
 from .study.probe import Probe as Probe
 from .study.probe import probe as probe
+from .study.train import Training as Training
+from .study.train import train as train
 from .workspace.listing import Listed as Listed
 from .workspace.listing import list_candidates as list_candidates
 from .workspace.summary import Status as Status

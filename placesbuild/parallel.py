@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
@@ -20,6 +21,9 @@ Result = TypeVar("Result")
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _RETRIES = 2
+
+# Decoding one huge image looks like a leak to loky, which then quietly replaces the worker.
+warnings.filterwarnings("ignore", "A worker (was restarted|stopped) while some jobs")
 
 
 class Backend(Protocol):

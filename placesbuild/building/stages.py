@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -155,10 +155,9 @@ class Job:
         return Done(f"mean accuracy {sum(cells) / len(cells):.1%}", sections(result, out))
 
     def _train(self) -> Done:
-        from placesbuild.curate.grouping import group_copies
         from placesbuild.learn.evaluate import evaluate
-        from placesbuild.learn.train import train
         from placesbuild.report import evaluation, training
+        from placesbuild.study.train import train
 
         told = self.manifest.train
         trained = train(
@@ -168,7 +167,7 @@ class Job:
             model=told.model,
             epochs=told.epochs,
             seed=self.manifest.seed,
-            group_copies=partial(group_copies, hash_only=self.manifest.dedupe.hash_only),
+            hash_only=self.manifest.dedupe.hash_only,
             overwrite=True,
         )
         scored = evaluate(self.run, self._images, crops=told.crops)

@@ -1,5 +1,7 @@
 """The command line: arguments in, tables out. Commands import the library inside their bodies, to start quickly."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -55,6 +57,9 @@ def main() -> None:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
+    # Importing torch makes a million objects that last. Searching them for cycles, at start and at exit, takes seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # A scheduler's stop is as orderly as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -1,11 +1,11 @@
 """`train`, `evaluate`, `predict` and `visualize`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from placesbuild.cli.output import JsonOption, MapOption, OutOption, SeedOption, print_json, print_table
+from placesbuild.cli.output import HashOnlyOption, JsonOption, MapOption, OutOption, SeedOption, print_json, print_table
 from placesbuild.learn.defaults import DEFAULT_RECIPE, HELD_OUT, PREDICTED_CLASSES, VISUALIZED_IMAGES, VISUALIZED_UNITS
 
 commands = typer.Typer()
@@ -14,13 +14,6 @@ _MODEL_HELP = "A run folder, a weights file or a timm name."
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help=_MODEL_HELP)]
 DatasetsArgument = Annotated[list[Path], typer.Argument(metavar="DATASET...", help="Labelled images, in any format.")]
 CropsOption = Annotated[int, typer.Option(metavar="1|10", help="The centre alone, or the mean over ten crops.")]
-
-
-def _group_copies(photos: Any) -> Any:
-    """The duplicate finder loads only if a split has to be carved."""
-    from placesbuild.curate.grouping import group_copies
-
-    return group_copies(photos, hash_only=True)
 
 
 @commands.command()
@@ -48,6 +41,7 @@ def train(
     test: Annotated[
         float, typer.Option(metavar="FRACTION", help="Held out of a dataset without splits, for evaluate.")
     ] = HELD_OUT,
+    hash_only: HashOnlyOption = False,
     seed: SeedOption = 0,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a run that has other data or settings.")
@@ -61,9 +55,9 @@ def train(
     as_json: JsonOption = False,
 ) -> None:
     """Train a classifier; on several datasets, a Hybrid-CNN."""
-    from placesbuild.learn.train import train
     from placesbuild.report import training
     from placesbuild.report.page import write_page
+    from placesbuild.study.train import train
 
     result = train(
         datasets,
@@ -78,7 +72,7 @@ def train(
         category_map=category_map,
         val=val,
         test=test,
-        group_copies=_group_copies,
+        hash_only=hash_only,
         overwrite=overwrite,
         resident=resident,
         compile=compile,

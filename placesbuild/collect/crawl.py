@@ -5,22 +5,15 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import cache
-from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from placesbuild.categories import describe
 from placesbuild.collect.fetching import Fetcher
-from placesbuild.collect.origins import new_origin
 from placesbuild.collect.settings import CrawlSettings
-from placesbuild.collect.url_lists import read_urls
+from placesbuild.collect.url_queue import UrlQueue
 from placesbuild.curate.dedupe import find_hash_copies
 from placesbuild.errors import PlacesbuildError, UsageError
-from placesbuild.imaging.refs import FileRef
-from placesbuild.parallel import batches
 from placesbuild.progress import progress
-from placesbuild.sources.licenses import allows, parse_licenses
 from placesbuild.web.transfers import PRIVATE_ADDRESS
 from placesbuild.workspace import frontier, pool
 from placesbuild.workspace.catalogue import Workspace, open_workspace
@@ -37,7 +30,7 @@ _PATIENCE_PER_URL = 5.0
 _LONGEST_PAUSE = 2 * 3600.0
 # Searching stops after this many downloads if not one gave an image, rather than spend the whole quota.
 _FRUITLESS_DOWNLOADS = 500
-_LIST_BATCH = 5000
+_TURN_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +53,7 @@ def crawl(workspace: Path | str, settings: CrawlSettings) -> CrawlResult:
 
     Raises PlacesbuildError if nothing usable came; what was learned is stored all the same.
     """
-    search, enter_list = (None, _check_list(settings)) if settings.urls else (_check_search(settings), None)
+    search, urls = (None, UrlQueue(settings)) if settings.urls else (_check_search(settings), None)
     with open_workspace(workspace, "create") as opened, ExitStack() as stack:
         min_size = opened.min_size if settings.min_size is None else settings.min_size
         if settings.store_size and settings.store_size < min_size:
@@ -78,12 +71,8 @@ def crawl(workspace: Path | str, settings: CrawlSettings) -> CrawlResult:
 
             searcher = stack.enter_context(closing(Searcher(opened, search)))
             _search_and_download(opened, searcher, fetcher, number)
-        elif enter_list:
-            enter_list(opened)
-            with progress("Downloading", frontier.count_due(opened, number), "URLs") as bar:
-                fetcher.look_for_work()
-                _finish_downloads(opened, fetcher, number, lambda: bar.update(fetcher.outcomes.total() - bar.n))
-            find_hash_copies(opened)
+        elif urls:
+            _enter_and_download(opened, urls, fetcher, number)
         result = CrawlResult(
             calls=dict(searcher.calls) if searcher else {},
             stored=fetcher.outcomes[""],
@@ -109,32 +98,23 @@ def _check_search(settings: CrawlSettings) -> "Search":
     return search
 
 
-def _check_list(settings: CrawlSettings) -> Callable[[Workspace], None]:
-    """Open the list before a workspace is made for it, and return the step that enters its rows."""
-    path = Path(str(settings.urls)).absolute()
-    licenses = parse_licenses(settings.license) if settings.license else ()
-    rows = (row for row in read_urls(path, settings.category) if allows(licenses, row[0].credit.license))
-    first = list(islice(rows, 1))
-    if not first:
-        raise PlacesbuildError(f"{path} holds no URLs{' with such a licence' if licenses else ''}.")
-    # Entering sixty million rows again would keep a resumed crawl waiting.
-    entered = f"list:{FileRef(str(path)).stamp()}:{settings.category!a}:{licenses}"
+def _enter_and_download(workspace: Workspace, urls: UrlQueue, fetcher: Fetcher, number: int) -> None:
+    with progress("Downloading", frontier.count_due(workspace, number), "URLs") as bar:
 
-    def enter(workspace: Workspace) -> None:
-        if workspace.setting(entered):
-            return
-        category_id = cache(lambda name: pool.enter_category(workspace, describe(name)))
-        with progress("Reading the list", None, "URLs") as bar:
-            for batch in batches(chain(first, rows), _LIST_BATCH):
-                with workspace.transaction():
-                    ids = pool.enter_origins(workspace, [new_origin(hit) for hit, _ in batch])
-                    labels = [(id, category_id(name), None) for id, (_, name) in zip(ids, batch, strict=True)]
-                    pool.enter_candidates(workspace, labels)
-                    frontier.make_due(workspace, ids)
-                bar.update(len(batch))
-        workspace.remember(entered, True)
+        def show() -> None:
+            bar.update(fetcher.outcomes.total() - bar.n)
 
-    return enter
+        # Downloads get their turn while a long list is still being read.
+        for queued in urls.enter(workspace):
+            bar.total += queued
+            fetcher.look_for_work()
+            until = time.monotonic() + _TURN_SECONDS
+            while time.monotonic() < until and fetcher.busy:
+                fetcher.step()
+            show()
+        fetcher.look_for_work()
+        _finish_downloads(workspace, fetcher, number, show)
+    find_hash_copies(workspace)
 
 
 def _search_and_download(workspace: Workspace, searcher: "Searcher", fetcher: Fetcher, number: int) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from placesbuild.imaging.measurement import Measurement, UnreadableImage
 from placesbuild.imaging.refs import FileRef, ImageRef, read_all
+from placesbuild.parallel import Backend, processes
 from placesbuild.workspace.pool import Outcome
 from placesbuild.workspace.store import Store
 
@@ -23,6 +24,14 @@ class Arrival(NamedTuple):
     """Whether `ref` is a download in the store's incoming folder, which can be moved into place."""
     expected_digest: bytes | None = None
     stamp: str | None = None
+
+
+def start_workers() -> Backend:
+    """Have the workers load the decoder now, while the main process gets their first batch ready."""
+    backend = processes()
+    for _ in range(backend.workers):
+        backend.submit(Intake(Store("")), [])
+    return backend
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,13 @@ import time
 from collections import deque
 from concurrent.futures import BrokenExecutor, Future
 
-from placesbuild.collect.intake import Arrival, Intake
+from placesbuild.collect.intake import Arrival, Intake, start_workers
 from placesbuild.errors import PlacesbuildError
-from placesbuild.parallel import processes
 from placesbuild.workspace.pool import Outcome
 
 _BATCH = 64
+# Enough to keep the workers busy while the main process commits.
+_BATCHES_PER_WORKER = 6
 _LONGEST_WAIT_FOR_A_BATCH = 0.02  # seconds
 _DEATHS_IN_A_ROW_TO_GIVE_UP = 5
 
@@ -22,15 +23,12 @@ class Workers:
         self.fatal: list[int] = []
         """Origins that killed a worker when it had nothing else."""
         self._intake = intake
-        self._backend = processes()
+        self._backend = start_workers()
         self._waiting: deque[Arrival] = deque()
         self._running: dict[Future[list[Outcome]], list[Arrival]] = {}
         self._suspects: set[int] = set()
         self._sent_at = 0.0
         self._deaths = 0
-        # Empty batches have the workers load their libraries while the first replies are on their way.
-        for _ in range(self._backend.workers):
-            self._submit([])
 
     def add(self, arrival: Arrival) -> None:
         self._waiting.append(arrival)
@@ -43,7 +41,7 @@ class Workers:
             self.backlog -= len(arrivals)
             try:
                 outcomes += future.result()
-                self._deaths *= not arrivals
+                self._deaths = 0
             except BrokenExecutor:
                 self._mourn([arrival.origin_id for arrival in arrivals])
         self._send()
@@ -54,7 +52,7 @@ class Workers:
             future.cancel()
 
     def _send(self) -> None:
-        while self._waiting and len(self._running) < 3 * self._backend.workers:
+        while self._waiting and len(self._running) < _BATCHES_PER_WORKER * self._backend.workers:
             if self._suspects:
                 # One at a time, so that a file that crashes the decoder is blamed alone.
                 if self._running:
@@ -72,7 +70,7 @@ class Workers:
         try:
             self._running[self._backend.submit(self._intake, batch)] = batch
         except BrokenExecutor:
-            self._backend = processes()
+            self._backend = start_workers()
             self._running[self._backend.submit(self._intake, batch)] = batch
         self._sent_at = time.monotonic()
 

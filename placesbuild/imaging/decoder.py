@@ -13,6 +13,7 @@ from placesbuild.imaging.measurement import EXTENSIONS, MAX_PIXELS, UnreadableIm
 Mode = Literal["RGB", "L"]
 
 _JPEG_START = b"\xff\xd8\xff"
+_JPEG_SCAN = b"\xff\xda\x00"
 _JPEG_END = b"\xff\xd9"
 _EXIF_ORIENTATION = 0x0112
 _TO_UPRIGHT = {
@@ -93,7 +94,7 @@ def _plain_jpeg(data: bytes, mode: Mode, at_least: int | None) -> _Stored | None
             raise UnreadableImage("truncated image") from None
         return None
     image = Image.frombuffer(mode, pixels.shape[1::-1], pixels, "raw", mode, 0, 1)
-    has_exif = data.find(b"Exif\0\0", 0, 2**18) >= 0
+    has_exif = data.find(b"Exif\0\0", 0, data.find(_JPEG_SCAN)) >= 0
     orientation = _orientation(Image.open(io.BytesIO(whole))) if has_exif else 1
     return image, "JPEG", (width, height), orientation
 

@@ -30,7 +30,7 @@ class CopyFeatures:
         from placesbuild.learn.inference import Runner
         from placesbuild.learn.models import load_model
 
-        return Runner(CopyNetwork(load_model(MODEL).network), _square)
+        return Runner(CopyNetwork(load_model(MODEL).network), _square, cpu_batch=16)
 
 
 def _square(data: bytes) -> NDArray[np.uint8]:

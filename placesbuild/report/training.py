@@ -6,8 +6,8 @@ import matplotlib.figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from placesbuild.learn.runs import Epoch
-from placesbuild.learn.train import Training
 from placesbuild.report.page import Block, Section, Table, Text, save_figure
+from placesbuild.study.train import Training
 
 _HEADER = ("Epoch", "Learning rate", "Training loss", "Training top-1", "Validation loss", "Validation top-1")
 

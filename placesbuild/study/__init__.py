@@ -1,1 +1,1 @@
-"""Density and diversity, cross-dataset generalisation, probes and audits."""
+"""Density and diversity, cross-dataset generalisation, probes, audits and training runs."""

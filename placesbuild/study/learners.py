@@ -21,9 +21,9 @@ def svm_learner(features: Features, c: float) -> Learner:
 def cnn_learner(photos: Sequence[Photo], recipe: Recipe, seed: int) -> Learner:
     import torch
 
+    from placesbuild.learn.fit import fit
     from placesbuild.learn.inference import infer
     from placesbuild.learn.models import Normalise
-    from placesbuild.learn.train import fit
 
     def learn(train: Rows, labels: Labels, test: Rows) -> Labels:
         relabelled = [

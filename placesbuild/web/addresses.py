@@ -14,6 +14,7 @@ _URL = re.compile(
 )
 _SCHEME = re.compile(r"(?!https?:)[a-z][a-z0-9+.-]*:", re.I)
 _ASCII_HOST = re.compile(r"[a-z0-9_.-]+|\[.*\]")
+_NEEDS_NO_ESCAPE = re.compile(r"[\w./?=&%-]*", re.ASCII)
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
@@ -47,6 +48,8 @@ def parse_url(url: str) -> Target:
 
 def _escaped(text: str) -> str:
     """Escape spaces, accents and control characters, and leave alone what is escaped already."""
+    if _NEEDS_NO_ESCAPE.fullmatch(text):
+        return text
     return quote(text, safe="%/:?@!$&'()*+,;=[]|", errors="surrogateescape")
 
 

@@ -204,9 +204,9 @@ class Downloader:
             manners.refused(job.started, time.time(), seconds_to_wait("".join(reply.header("retry-after")[:1])))
             self.pauses[name] = manners.paused_until
         elif reply.fault == TIMED_OUT:
-            manners.silent(time.time())
+            manners.silent(job.started, time.time())
         else:
-            manners.answered(job.started, reply.size)
+            manners.answered(job.started, time.time(), reply.size)
         self._schedule(name)
 
         failure = _robots_failure(reply) if job.robots_of else _image_failure(reply)

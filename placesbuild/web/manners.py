@@ -37,6 +37,9 @@ class Manners:
     paused_until: float = 0.0
     refusals: int = 0
     silences: int = 0
+    answered_at: float = 0.0
+    seems_down: bool = False
+    """Several connections have been silent for a whole deadline, so the next only look for a sign of life."""
     down_until: float = 0.0
 
     @classmethod
@@ -49,16 +52,11 @@ class Manners:
         # After a refusal, one request finds out whether we are welcome again.
         return self.active < (1 if self.refusals else self.policy.connections)
 
-    @property
-    def seems_down(self) -> bool:
-        """Every connection has just timed out, so the next requests should only look for a sign of life."""
-        return self.silences >= max(_SILENCES_TO_SUSPECT, self.policy.connections)
-
     def wait_until(self, moment: float) -> None:
         self.ready_at = max(self.ready_at, moment)
 
-    def answered(self, started: float, size: int) -> None:
-        self.silences = 0
+    def answered(self, started: float, now: float, size: int) -> None:
+        self.silences, self.seems_down, self.answered_at = 0, False, now
         if started >= self.paused_until:
             self.refusals = 0
         self.ready_at = max(self.ready_at, started) + size / self.policy.bytes_per_second
@@ -70,8 +68,9 @@ class Manners:
         self.paused_until = max(self.paused_until, now + (backoff if retry_after is None else retry_after))
         self.wait_until(self.paused_until)
 
-    def silent(self, now: float) -> None:
+    def silent(self, started: float, now: float) -> None:
         """After many time-outs in a row, stop spending a whole deadline on each of the host's URLs."""
         self.silences += 1
+        self.seems_down |= self.answered_at <= started and self.silences + self.active >= _SILENCES_TO_SUSPECT
         if self.silences >= max(_SILENCES_TO_GIVE_UP, 2 * self.policy.connections):
             self.down_until = now + _DOWN_FOR

@@ -39,7 +39,6 @@ _CURL_FAULTS = {
 _MOST_TRANSFERS = 512
 _FILES_PER_TRANSFER = 5  # its socket, its file, the resolver's pair, and a connection that is kept alive
 _BUFFER_BYTES = 64 * 1024
-_WANTED_HEADERS = (b"x-robots-tag:", b"retry-after:", b"location:")
 _SOCKET_EVENTS = {
     pycurl.POLL_IN: selectors.EVENT_READ,
     pycurl.POLL_OUT: selectors.EVENT_WRITE,
@@ -77,7 +76,7 @@ class Reply(Generic[Tag]):
     disk_error: OSError | None = None
 
     def header(self, name: str) -> list[str]:
-        if not self.headers:
+        if name.encode() not in b"".join(self.headers).lower():
             return []
         lines = (line.decode(errors="surrogateescape").partition(":") for line in self.headers)
         return [value.strip() for key, _, value in lines if key.lower() == name]
@@ -85,19 +84,15 @@ class Reply(Generic[Tag]):
     def flush(self) -> None:
         """Write what is buffered. Bodies wait on disk, so memory does not grow with their size."""
         assert self.request.path
-        with open(self.request.path, "ab") as file:
+        with open(self.request.path, "ab" if self.spilled else "wb", buffering=0) as file:
             self.spilled = True
-            file.write(self.body)
-        self.body.clear()
+            while self.body:
+                del self.body[: file.write(self.body)]
 
     def discard(self) -> None:
         if self.spilled and self.request.path:
             os.unlink(self.request.path)
             self.spilled = False
-
-    def take_header(self, line: bytes) -> None:
-        if line[:13].lower().startswith(_WANTED_HEADERS):
-            self.headers.append(line)
 
     def take_body(self, chunk: bytes) -> int | None:
         """Counts inflated bytes. Returning 0 makes libcurl drop the transfer."""
@@ -157,7 +152,9 @@ class Transfers(Generic[Tag]):
             pycurl.BUFFERSIZE: _BUFFER_BYTES,
             pycurl.PROXY: "",
         }
-        self._selector = selectors.DefaultSelector()
+        # libcurl drops and renews its interest in a socket for every request, which costs epoll two system calls.
+        self._selector = getattr(selectors, "PollSelector", selectors.SelectSelector)()
+        self._watched: set[int] = set()
         self._wake_at: float | None = None
         self._multi = pycurl.CurlMulti()
         self._multi.setopt(pycurl.M_SOCKETFUNCTION, self._watch)
@@ -181,7 +178,7 @@ class Transfers(Generic[Tag]):
         handle = self._spare.pop() if self._spare else self._new_handle()
         handle.setopt(pycurl.URL, target.url)
         handle.setopt(pycurl.WRITEFUNCTION, reply.take_body)
-        handle.setopt(pycurl.HEADERFUNCTION, reply.take_header)
+        handle.setopt(pycurl.HEADERFUNCTION, reply.headers.append)  # libcurl bounds their size.
         handle.setopt(pycurl.OPENSOCKETFUNCTION, reply.open_socket)
         handle.setopt(pycurl.MAXFILESIZE_LARGE, limit if path else 0)
         handle.setopt(pycurl.CONNECTTIMEOUT, self._short_silence if impatient else 0)
@@ -195,7 +192,7 @@ class Transfers(Generic[Tag]):
         """Work for at most that long, and return the replies that have ended."""
         if self._wake_at is not None:
             seconds = min(seconds, max(0.0, self._wake_at - time.monotonic()))
-        if self._selector.get_map():
+        if self._watched:
             for key, events in self._selector.select(0 if self._refused else seconds):
                 readable = pycurl.CSELECT_IN if events & selectors.EVENT_READ else 0
                 writable = pycurl.CSELECT_OUT if events & selectors.EVENT_WRITE else 0
@@ -244,9 +241,11 @@ class Transfers(Generic[Tag]):
         return proxy if proxy and not proxy_bypass(target.host) else ""
 
     def _watch(self, event: int, descriptor: int, _multi: object, _data: object) -> None:
-        if descriptor in self._selector.get_map():
+        if descriptor in self._watched:
+            self._watched.remove(descriptor)
             self._selector.unregister(descriptor)
         if event in _SOCKET_EVENTS:
+            self._watched.add(descriptor)
             self._selector.register(descriptor, _SOCKET_EVENTS[event])
 
     def _set_timer(self, milliseconds: int) -> None:

@@ -1,6 +1,6 @@
 """The rules that turn measurements, copies and opinions into one verdict for each candidate."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -66,7 +66,10 @@ def decide(
     """
     verdicts: list[tuple[Candidate, Verdict]] = []
     contenders = []
-    votes = Counter(candidate.category_id for image in group.values() for candidate in image.candidates)
+    votes: dict[int, int] = defaultdict(int)
+    for image in group.values():
+        for candidate in image.candidates:
+            votes[candidate.category_id] += 1
     # A group shares a split, so it shares a benchmark too.
     found_in = min((image.found_in for image in group.values() if image.found_in), default=None)
     for image_id, image in group.items():

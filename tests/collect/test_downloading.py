@@ -325,7 +325,7 @@ def test_wikimedia_hosts_share_two_connections_and_25_megabits():
     assert manners.budget_name("notwikimedia.org") == "notwikimedia.org"
     allowance = manners.Manners.of(manners.budget_name("upload.wikimedia.org"), per_host=64)
     for _ in range(10):
-        allowance.answered(started=100.0, size=625_000)
+        allowance.answered(started=100.0, now=100.0, size=625_000)
     assert (allowance.policy.connections, allowance.ready_at) == (2, pytest.approx(102.0))
 
 

@@ -18,8 +18,8 @@ from placesbuild.learn.classifier import probabilities
 from placesbuild.learn.evaluate import evaluate
 from placesbuild.learn.models import Normalise, load_model, save_weights
 from placesbuild.learn.predict import predict
-from placesbuild.learn.train import train
 from placesbuild.learn.training.start import starting_model
+from placesbuild.study.train import train
 from tests.learn.swatches import QUICK, RESNET, swatch, three_colours, write_swatches
 from tests.support import cli_json, encoded, picture, write_files
 

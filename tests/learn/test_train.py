@@ -20,16 +20,17 @@ from placesbuild import manifests
 from placesbuild.errors import PlacesbuildError, UsageError
 from placesbuild.formats.readers import open_dataset
 from placesbuild.formats.survey import survey
-from placesbuild.learn import train as train_module
 from placesbuild.learn.classifier import probabilities
 from placesbuild.learn.evaluate import evaluate
+from placesbuild.learn.fit import fit
 from placesbuild.learn.model_identity import model_identity
 from placesbuild.learn.models import load_model
 from placesbuild.learn.recipes import load_recipe
-from placesbuild.learn.train import fit, train
 from placesbuild.learn.training import loop
 from placesbuild.learn.training.learner import Learner, rate_factor
 from placesbuild.learn.training.start import starting_model
+from placesbuild.study import train as train_module
+from placesbuild.study.train import train
 from tests.learn.swatches import QUICK, RESNET, three_colours, write_swatches
 from tests.support import command_line, write_files
 

@@ -1,28 +1,29 @@
-"""`train`: from datasets to a run folder. `fit` does the same in memory."""
+"""`train`: from datasets to a run folder."""
 
 import logging
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
+from placesbuild.curate.grouping import group_copies
 from placesbuild.errors import PlacesbuildError, UsageError
 from placesbuild.estimates import Estimate, proportion
 from placesbuild.files import NOT_IN_JSON, plain
 from placesbuild.formats.matching import load_map
 from placesbuild.formats.readers import open_datasets
-from placesbuild.formats.survey import Photo
 from placesbuild.learn import runs
 from placesbuild.learn.defaults import DEFAULT_RECIPE, HELD_OUT
 from placesbuild.learn.model_identity import model_identity, run_folder
-from placesbuild.learn.models import Model, save_weights
+from placesbuild.learn.models import save_weights
 from placesbuild.learn.recipes import Recipe, load_recipe
 from placesbuild.learn.runs import Epoch, RunRecord
 from placesbuild.learn.seen import write_seen
 from placesbuild.learn.training.batches import Speed
 from placesbuild.learn.training.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from placesbuild.learn.training.loop import run_loop
-from placesbuild.learn.training.partition import GroupCopies, Partition, label, partition
+from placesbuild.learn.training.partition import Partition, partition
 from placesbuild.learn.training.ranks import Ranks, join_ranks
 from placesbuild.learn.training.start import starting_model
 
@@ -63,7 +64,7 @@ def train(
     category_map: Path | str | None = None,
     val: float | None = None,
     test: float = HELD_OUT,
-    group_copies: GroupCopies | None = None,
+    hash_only: bool = False,
     overwrite: bool = False,
     resident: bool | None = None,
     compile: bool | None = None,
@@ -71,8 +72,8 @@ def train(
     """Train one network on the union of the datasets' classes. The same call goes on with a stopped run.
 
     `val` is the share carved out for validation even where a dataset has its own; `test` is the share held out
-    of a dataset without splits. Carving keeps images with equal bytes or hashes together, and also the groups
-    that `group_copies` finds. With `overwrite`, a run with other data or settings in `out` is replaced.
+    of a dataset without splits. Carving keeps the copies of a photograph together.
+    With `overwrite`, a run with other data or settings in `out` is replaced.
     """
     out = Path(out)
     recipe = load_recipe(
@@ -96,7 +97,7 @@ def train(
         # A model that cannot be had is reported before the images are read.
         starting_model(recipe, ("a", "b"), seed)
 
-    data = partition(opened, names, val, test, seed, group_copies)
+    data = partition(opened, names, val, test, seed, partial(group_copies, hash_only=hash_only))
     if not data.val.photos:
         log.warning("There are no validation images, so the last epoch is kept.")
     settings = plain(recipe) | {"seed": seed} | ({"model": model_identity(recipe.model)} if recipe.pretrained else {})
@@ -128,23 +129,6 @@ def train(
         history=record.history,
         first_rank=ranks.leads,
     )
-
-
-def fit(
-    train_photos: Sequence[Photo],
-    val_photos: Sequence[Photo],
-    classes: Sequence[str],
-    recipe: Recipe | Path | str = DEFAULT_RECIPE,
-    seed: int = 0,
-) -> Model:
-    """Train without a run folder. Photos of other classes are ignored; without validation, the last epoch is kept."""
-    recipe, names = load_recipe(recipe), load_map(None)
-    training, validation = (label(photos, classes, names) for photos in (train_photos, val_photos))
-    if len(set(training.labels.tolist())) < 2:
-        raise PlacesbuildError("Training needs images of two classes or more.")
-    model = starting_model(recipe, classes, seed)
-    run_loop(model, training, validation, recipe, seed, Ranks(), Speed(), Checkpoint())
-    return model
 
 
 def _finish(
