@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from placesbuild.formats.dataset import Sample
-from placesbuild.imaging.measure import measure_all
 from placesbuild.imaging.measurement import Measurement
 from placesbuild.imaging.refs import ImageRef, read_all
 from placesbuild.parallel import batches, parallel_map
@@ -84,4 +83,7 @@ def _key(ref: ImageRef) -> bytes:
 
 
 def _measure(refs: list[ImageRef]) -> list[Measurement | str]:
+    # Imported here so that the main process starts its workers without loading the decoder.
+    from placesbuild.imaging.measure import measure_all
+
     return measure_all(read_all(refs))

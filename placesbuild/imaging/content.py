@@ -17,7 +17,7 @@ _SAMPLES = 40  # of a line
 
 
 def grey_content(data: bytes, at_least: int) -> Image.Image:
-    pixels = np.asarray(decode(data, "L", at_least).image)
+    pixels = decode(data, "L", at_least).pixels
     # Twice over: a frame's sides are bare lines only once the caption bar is gone, and the other way round.
     for _ in range(2):
         before = pixels.shape

@@ -6,11 +6,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import simplejpeg
+from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
 from placesbuild.imaging.measurement import EXTENSIONS, MAX_PIXELS, UnreadableImage
 
 Mode = Literal["RGB", "L"]
+Pixels = NDArray[np.uint8]
 
 _JPEG_START = b"\xff\xd8\xff"
 _JPEG_SCAN = b"\xff\xda\x00"
@@ -32,13 +34,25 @@ warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg
 
 
 class Decoded(NamedTuple):
-    image: Image.Image
+    pixels: Pixels
+    """Height × width, and × 3 in colour. They may be read-only."""
     format: str
     width: int
-    """Of the upright image at full size, as `height` is; `image` may be smaller."""
+    """Of the upright image at full size, as `height` is; `pixels` may be fewer."""
     height: int
     turned: bool
     """Whether the file's pixels had to be turned or mirrored to stand upright."""
+
+    @property
+    def image(self) -> Image.Image:
+        return Image.fromarray(self.pixels)
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        """The picture's size within `pixels`: one decoded at reduced scale ends in a part of a pixel."""
+        rows, columns = self.pixels.shape[:2]
+        scale = round(min(self.width, self.height) / min(rows, columns))
+        return (columns, rows) if self.turned else (min(self.width / scale, columns), min(self.height / scale, rows))
 
 
 def decode(data: bytes, mode: Mode = "RGB", at_least: int | None = None) -> Decoded:
@@ -51,7 +65,7 @@ def decode(data: bytes, mode: Mode = "RGB", at_least: int | None = None) -> Deco
         raise UnreadableImage("empty file")
     try:
         stored = _plain_jpeg(data, mode, at_least) if data.startswith(_JPEG_START) else None
-        image, format, size, orientation = stored or _any_format(data, mode, at_least)
+        pixels, format, size, orientation = stored or _any_format(data, mode, at_least)
     except UnidentifiedImageError:
         raise UnreadableImage("not an image") from None
     except Image.DecompressionBombError:
@@ -61,12 +75,13 @@ def decode(data: bytes, mode: Mode = "RGB", at_least: int | None = None) -> Deco
     except Exception as error:  # Pillow's plugins raise nearly every kind of error on damaged files.
         raise UnreadableImage("truncated image" if "truncated" in str(error) else "damaged image") from None
     if orientation not in _TO_UPRIGHT:
-        return Decoded(image, format, *size, False)
+        return Decoded(pixels, format, *size, False)
     width, height = size[::-1] if orientation >= 5 else size
-    return Decoded(image.transpose(_TO_UPRIGHT[orientation]), format, width, height, True)
+    upright = np.asarray(Image.fromarray(pixels).transpose(_TO_UPRIGHT[orientation]))
+    return Decoded(upright, format, width, height, True)
 
 
-_Stored = tuple[Image.Image, str, tuple[int, int], int]
+_Stored = tuple[Pixels, str, tuple[int, int], int]
 
 
 def _plain_jpeg(data: bytes, mode: Mode, at_least: int | None) -> _Stored | None:
@@ -93,10 +108,9 @@ def _plain_jpeg(data: bytes, mode: Mode, at_least: int | None) -> _Stored | None
         if "premature end" in str(error).lower():
             raise UnreadableImage("truncated image") from None
         return None
-    image = Image.frombuffer(mode, pixels.shape[1::-1], pixels, "raw", mode, 0, 1)
     has_exif = data.find(b"Exif\0\0", 0, data.find(_JPEG_SCAN)) >= 0
     orientation = _orientation(Image.open(io.BytesIO(whole))) if has_exif else 1
-    return image, "JPEG", (width, height), orientation
+    return pixels[..., 0] if mode == "L" else pixels, "JPEG", (width, height), orientation
 
 
 def _any_format(data: bytes, mode: Mode, at_least: int | None) -> _Stored:
@@ -110,7 +124,7 @@ def _any_format(data: bytes, mode: Mode, at_least: int | None) -> _Stored:
     image.load()
     # Pillow stands a TIFF upright as it loads it, and drops the tag.
     size = drafted if format == "JPEG" else image.size
-    return _opaque(_eight_bit(image)).convert(mode), format, size, _orientation(image)
+    return np.asarray(_opaque(_eight_bit(image)).convert(mode)), format, size, _orientation(image)
 
 
 def _check_pixels(width: int, height: int) -> None:

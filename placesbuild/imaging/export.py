@@ -77,6 +77,8 @@ class Exporter:
 
     def _convert(self, job: Job, stored: bytes, size: tuple[int, int]) -> tuple[bytes, str]:
         # Imported here so that the main process, which only sends this object, never loads the decoder.
+        from PIL import Image
+
         from placesbuild.imaging.decoder import decode
         from placesbuild.imaging.resample import resample
         from placesbuild.imaging.resize import encode_jpeg
@@ -86,21 +88,19 @@ class Exporter:
             stripped = strip_metadata(stored)
             if stripped and not (stripped.may_be_turned and decode(stored, "L", at_least=1).turned):
                 return stripped.data, ""
-        image = decode(stored, at_least=self.side).image
-        cropped = self.fit == "crop" and job.width != job.height
+        decoded = decode(stored, at_least=self.side)
+        pixels, cropped = decoded.pixels, self.fit == "crop" and job.width != job.height
         if cropped:
-            side = min(image.size)
-            left, top = (image.width - side) // 2, (image.height - side) // 2
-            image = resample(image.crop((left, top, left + side, top + side)), (side, side), size)
+            side = min(pixels.shape[:2])
+            top, left = ((length - side) // 2 for length in pixels.shape[:2])
+            pixels = resample(pixels[top : top + side, left : left + side], (side, side), size)
         elif resized:
-            reduction = round(min(job.width, job.height) / min(image.size))
-            image = resample(image, (job.width / reduction, job.height / reduction), size)
+            pixels = resample(pixels, decoded.extent, size)
         changes = "cropped and resized" if cropped else "resized" if resized else "re-encoded"
         if job.extension == PIXELS:
-            return image.tobytes(), changes
+            return pixels.tobytes(), changes
         if job.extension == "jpg":
-            return encode_jpeg(image, self.quality), changes
+            return encode_jpeg(pixels, self.quality), changes
         stream = io.BytesIO()
-        image.info = {}
-        image.save(stream, "PNG", compress_level=3)
+        Image.fromarray(pixels).save(stream, "PNG", compress_level=3)
         return stream.getvalue(), changes

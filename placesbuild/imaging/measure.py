@@ -27,15 +27,12 @@ def measure_all(files: Iterable[bytes | str]) -> list[Measurement | str]:
         try:
             if isinstance(data, str):
                 raise UnreadableImage(data)
-            image, format, width, height, turned = decode(data, "L", at_least=_LEAST_DECODED)
+            decoded = decode(data, "L", at_least=_LEAST_DECODED)
         except UnreadableImage as reason:
             headers.append(str(reason))
             continue
-        # A reduced decode rounds its size up; counting that sliver would cost most of a bit of the hash.
-        scale = round(width / image.width)
-        box = None if turned else (0, 0, min(width / scale, image.width), min(height / scale, image.height))
-        thumbnails += image.resize((_SIDE, _SIDE), Image.Resampling.LANCZOS, box).tobytes()
-        headers.append((hashlib.sha256(data).digest(), format, len(data), width, height))
+        thumbnails += decoded.image.resize((_SIDE, _SIDE), Image.Resampling.LANCZOS, (0, 0, *decoded.extent)).tobytes()
+        headers.append((hashlib.sha256(data).digest(), decoded.format, len(data), decoded.width, decoded.height))
     looks = iter(_describe(thumbnails) if thumbnails else ())
     return [header if isinstance(header, str) else Measurement(*header, *next(looks)) for header in headers]
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from flask import Flask, Response, abort
-from PIL import Image
 from pydantic import BaseModel
 
 from placesbuild.errors import PlacesbuildError, UsageError
@@ -117,7 +116,7 @@ def _app(
     def image(trial: int, pair: int, side: int) -> Response:
         try:
             data = gathered.photos[experiment.trials[trial].pairs[pair][1 + side]].ref.read()
-            return jpeg(encode_jpeg(Image.fromarray(shown.pixels(data, _SIDE, 3)), quality=90))
+            return jpeg(encode_jpeg(shown.pixels(data, _SIDE, 3), quality=90))
         except (IndexError, OSError, UnreadableImage):
             abort(404)
 
