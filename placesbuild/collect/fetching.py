@@ -87,7 +87,11 @@ class Fetcher:
                 self._fail(origin_id, result)
             else:
                 workers.add(Arrival(origin_id, FileRef(result), True, due.expected_digest))
-        self._uncommitted += workers.collect()
+        # A worker fails only on a file that it cannot find, which is no fault of the URL.
+        self._uncommitted += (
+            outcome._replace(due=self._crawl + 1) if outcome.state == "failed" else outcome
+            for outcome in workers.collect()
+        )
         while workers.lost:
             self._download(*self._out[workers.lost.pop()])
         while workers.fatal:

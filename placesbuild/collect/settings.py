@@ -44,8 +44,8 @@ class CrawlSettings:
             raise UsageError("A crawl needs either --categories or --urls, and not both.")
         if self.category is not None and self.urls is None:
             raise UsageError("--category goes with --urls; to search, use --categories.")
-        if not self.sources:
-            raise UsageError("A search needs at least one source.")
+        if not self.sources or isinstance(self.sources, str):
+            raise UsageError("A search needs a list of one source or more.")
         for option in ("per_category", "store_size", "per_host", "timeout"):
             value = getattr(self, option)
             if value is not None and not 0 < value < 1e9:

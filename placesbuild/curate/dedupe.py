@@ -33,9 +33,9 @@ def dedupe(
     The workspace remembers the datasets in `against`, and checks later images against them too, until
     `forget_against`. `hash_only` needs no model, and misses most crops, borders and mirrors.
     """
-    from placesbuild.formats.readers import open_dataset
+    from placesbuild.formats.readers import open_datasets
 
-    named = [open_dataset(path).path for path in against]
+    named = [dataset.path for dataset in open_datasets(against)]
     if Path(workspace).resolve() in named:
         raise UsageError("--against names the workspace itself, which would leave nothing.")
     with open_workspace(workspace, "write") as opened:

@@ -16,7 +16,7 @@ TRAINING_SAMPLE = 60_000
 _DIMENSIONS = 192
 _LARGEST_EXACT_INDEX = 30_000
 # A query reads this many vectors of a million; the number grows with the square root of the index.
-_SCANNED_AT_A_MILLION = 200_000
+_SCANNED_AT_A_MILLION = 150_000
 _NEIGHBOURS = 16
 _PROPOSED = 4
 # The last neighbour shows how alike unrelated pictures are just there, in a pool of this size. A copy stands

@@ -83,6 +83,6 @@ def _current_index(pool: Pool, *, fresh: bool) -> "FeatureIndex | None":
     index = finder.index_features(pool, ids, index)
     path = folder / f"copies-{finder.METHOD}-{fitted:012}-{newest:012}.faiss"
     index.save(path)
-    for other in set(folder.iterdir()) - {path}:
+    for other in set(folder.glob("*.faiss")) - {path}:
         other.unlink()
     return index

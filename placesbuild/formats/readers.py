@@ -70,9 +70,9 @@ def open_dataset(path: Path | str) -> Dataset:
     )
 
 
-def open_datasets(paths: Iterable[Path | str]) -> list[Dataset]:
+def open_datasets(paths: Iterable[Path | str] | Path | str) -> list[Dataset]:
     """Open several. Equal names take their parent folder's name in front and, if that is not enough, a number."""
-    datasets = [open_dataset(path) for path in paths]
+    datasets = [open_dataset(path) for path in ([paths] if isinstance(paths, Path | str) else paths)]
     places = Counter(name for name, _ in {(dataset.name, dataset.path) for dataset in datasets})
     names: list[str] = []
     for dataset in datasets:

@@ -74,7 +74,7 @@ def visualize(
     """Show the networks the same images: at most `images`, drawn evenly from the datasets and their classes."""
     if not 1 <= units <= 64 or images < 1:
         raise UsageError("--units must be from 1 to 64, and --images 1 or more.")
-    opened = open_datasets([datasets] if isinstance(datasets, Path | str) else datasets)
+    opened = open_datasets(datasets)
     models = [load_model(name) for name in (model, beside) if name is not None]
     if unknown := [name for name in layers if not any(choose_layers(each, [name]) for each in models)]:
         usual = ", ".join(choose_layers(models[0]))

@@ -87,7 +87,7 @@ def train(
     parent = run_folder(recipe.model) if recipe.pretrained else None
     if parent and parent.resolve() == out.resolve():
         raise UsageError("A run cannot replace the one that it starts from; name another folder for --out.")
-    opened = open_datasets([datasets] if isinstance(datasets, Path | str) else datasets)
+    opened = open_datasets(datasets)
     for dataset in opened:
         if dataset.format == "imagefolder" and out.resolve().is_relative_to(dataset.path):
             raise UsageError(f"The run would become part of the dataset {dataset.path}; name an --out outside it.")
