@@ -20,7 +20,7 @@ _TIMEOUT = 10
 # Images, their size, the server, the hosts, and img2dataset's threads in each process.
 CASES = {
     "small": (15_000, (500, 375), nginx, ["127.0.0.1"], (2, 8, 32)),
-    "large": (1000, (3000, 2250), nginx, ["127.0.0.1"], (2, 8)),
+    "large": (500, (3000, 2250), nginx, ["127.0.0.1"], (2, 8)),
     "slow": (15_000, (500, 375), slow_hosts, SLOW_HOSTS, (256, 512)),
 }
 _QUIET = {"NO_ALBUMENTATIONS_UPDATE": "1", "WANDB_MODE": "disabled"}
@@ -54,6 +54,7 @@ def main() -> None:
         count, size, serve, hosts, thread_counts = CASES[name]
         root = options.scratch / f"mosaics-{size[0]}"
         files, chance = mosaics(options.photographs, root, count, size), Random(0)
+        os.sync()
         print(f"{name}: {count:,} files of {sum(len(file.read_bytes()) for file in files) / count / 1000:.0f} kB")
         with serve(root) as port, tempfile.TemporaryDirectory(dir=options.scratch) as folder:
             urls, out = Path(folder, "urls.txt"), Path(folder, "out")

@@ -52,7 +52,7 @@ def timed(command: Sequence[object], **options: object) -> Timing:
                 root = psutil.Process(process.pid)
                 memory = [member.memory_full_info() for member in (root, *root.children(recursive=True))]
                 peak = max(peak, sum(getattr(used, "pss", used.rss) for used in memory))
-            waiter.join(0.5)
+            waiter.join(min(0.5, 0.04 + (time.perf_counter() - start) / 8))
         seconds = time.perf_counter() - start
         output.seek(0)
         errors.seek(0)
