@@ -106,7 +106,7 @@ def _enter_and_download(workspace: Workspace, urls: UrlQueue, fetcher: Fetcher, 
 
         # Downloads get their turn while a long list is still being read.
         for queued in urls.enter(workspace):
-            bar.total += queued
+            bar.total = (bar.total or 0) + queued
             fetcher.look_for_work()
             until = time.monotonic() + _TURN_SECONDS
             while time.monotonic() < until and fetcher.busy:

@@ -72,13 +72,14 @@ class Plate:
         if side not in self._textures:
             band = band_pass(resized(self.pixels, side))
             # Evening out the contrast keeps bold lettering from steering the fit.
-            self._textures[side] = band / np.sqrt(cv2.blur(band * band, (side // 5, side // 5)) + 4, dtype=np.float32)
+            contrast = np.sqrt(cv2.blur(band * band, (side // 5, side // 5)) + 4)
+            self._textures[side] = np.asarray(band / contrast, np.float32)
         return self._textures[side]
 
     @cached_property
     def coarse(self) -> Pixels:
         small = resized(self.pixels, _COARSE_SIDE)
-        return np.subtract(small, small.mean(), dtype=np.float32)
+        return np.asarray(small - small.mean(), np.float32)
 
     @cached_property
     def middles(self) -> Pixels:
@@ -108,7 +109,7 @@ def overlays(first: Plate, second: Plate) -> Iterator[Overlay]:
 
 def resized(pixels: NDArray[np.generic], side: int) -> Pixels:
     method = cv2.INTER_AREA if min(pixels.shape) >= side else cv2.INTER_LINEAR
-    return cv2.resize(pixels, (side, side), interpolation=method)  # type: ignore[return-value,arg-type]
+    return cv2.resize(pixels, (side, side), interpolation=method)  # type: ignore[return-value]
 
 
 def band_pass(pixels: Pixels) -> Pixels:

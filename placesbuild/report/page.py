@@ -39,6 +39,8 @@ class Table:
 @dataclass(frozen=True)
 class Figure:
     png: bytes
+    width: int
+    """On the page, in CSS pixels."""
     caption: str = ""
 
 
@@ -73,7 +75,7 @@ def save_figure(figure: "matplotlib.figure.Figure", stem: Path, caption: str = "
         draft.write_bytes(stream.getvalue())
     with replacing(stem.with_name(f"{stem.name}.pdf")) as draft:
         figure.savefig(draft, format="pdf", metadata={"CreationDate": None})
-    return Figure(stream.getvalue(), caption)
+    return Figure(stream.getvalue(), round(96 * figure.get_figwidth()), caption)
 
 
 def render_sections(sections: Sequence[Section]) -> str:
