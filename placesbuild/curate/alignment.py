@@ -109,12 +109,12 @@ def overlays(first: Plate, second: Plate) -> Iterator[Overlay]:
 
 def resized(pixels: NDArray[np.generic], side: int) -> Pixels:
     method = cv2.INTER_AREA if min(pixels.shape) >= side else cv2.INTER_LINEAR
-    return cv2.resize(pixels, (side, side), interpolation=method)  # type: ignore[return-value]
+    return cv2.resize(pixels, (side, side), interpolation=method)  # type: ignore[return-value,arg-type]
 
 
 def band_pass(pixels: Pixels) -> Pixels:
     """Edges and texture, without the noise above them or the light and shade below."""
-    return cv2.GaussianBlur(pixels, (5, 5), 0.9) - cv2.GaussianBlur(pixels, (13, 13), 2.5)  # type: ignore[return-value]
+    return cv2.GaussianBlur(pixels, (5, 5), 0.9) - cv2.GaussianBlur(pixels, (13, 13), 2.5)
 
 
 def _guesses(top: Plate, bottom: Plate) -> Iterator[tuple[float, Overlay]]:
