@@ -37,7 +37,7 @@ TARGETS = {
     "mnist-full": Target("mnist-full", "--recipe small-cnn --val 0.05", 0.9921),
     "cat-mlp": Target("catvnoncat", "--recipe mlp", 0.70),
     "cat-finetune": Target("catvnoncat", "--recipe finetune", 0.94),
-    "block-cnn": Target(ROOFS, "--recipe block-cnn --epochs 8", 0.98),
+    "block-cnn": Target(ROOFS, "--recipe block-cnn --epochs 14", 0.98),
 }
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ _ROUND_PATIENCE = 30.0  # seconds
 _SHORT_PAUSE = 60.0
 _PATIENCE_PER_URL = 5.0
 _LONGEST_PAUSE = 2 * 3600.0
-# Searching stops after this many downloads if not one gave an image, rather than spend the whole quota.
+# Searching stops after this many downloads in a row without an image, rather than spend the whole quota.
 _FRUITLESS_DOWNLOADS = 500
 _TURN_SECONDS = 0.1
 
@@ -80,8 +81,8 @@ def crawl(workspace: Path | str, settings: CrawlSettings) -> CrawlResult:
             postponed=frontier.count_due(opened, number),
             status=summarise(opened),
         )
-        _require_something(result, searcher, fetcher)
-        for reason in result.stopped_sources.values():
+        _require_something(result, searcher)
+        for reason in dict.fromkeys(result.stopped_sources.values()):
             log.warning("%s The same command will try that source again.", reason)
         if result.postponed:
             log.warning("%d URLs wait for hosts that asked for a long pause; run this again later.", result.postponed)
@@ -122,6 +123,7 @@ def _search_and_download(workspace: Workspace, searcher: "Searcher", fetcher: Fe
     with progress("Crawling", searcher.wanted, "kept") as bar:
         bar.n = bar.last_print_n = bar.initial = searcher.filled()
         shown = 0
+        at_last_image: Counter[str] | None = None
 
         def show() -> None:
             nonlocal shown
@@ -144,7 +146,11 @@ def _search_and_download(workspace: Workspace, searcher: "Searcher", fetcher: Fe
                     if min(fetcher.waiting().values(), default=0) > time.time() + _ROUND_PATIENCE:
                         break
             find_hash_copies(workspace)
-            if not fetcher.outcomes[""] and fetcher.outcomes.total() >= _FRUITLESS_DOWNLOADS:
+            # The first round tries earlier runs' failures again, and says nothing of this run's prospects.
+            if at_last_image is None or fetcher.outcomes[""] > at_last_image[""]:
+                at_last_image = fetcher.outcomes.copy()
+            elif (fruitless := fetcher.outcomes - at_last_image).total() >= _FRUITLESS_DOWNLOADS:
+                searcher.give_up(f"Searching has stopped, since no download gives an image: {_causes(fruitless)}.")
                 break
             if not searcher.plan():
                 done = fetcher.outcomes.total()
@@ -176,7 +182,7 @@ def _finish_downloads(workspace: Workspace, fetcher: Fetcher, number: int, show:
             log.info("%s asked for a pause; waiting until %s.", host, time.ctime(announced))
 
 
-def _require_something(result: CrawlResult, searcher: "Searcher | None", fetcher: Fetcher) -> None:
+def _require_something(result: CrawlResult, searcher: "Searcher | None") -> None:
     """Raise the most telling cause if this run brought nothing that it should have."""
     status = result.status
     if searcher and not result.stored and not searcher.results.total():
@@ -185,14 +191,15 @@ def _require_something(result: CrawlResult, searcher: "Searcher | None", fetcher
         if searcher.calls and not searcher.filled():
             names = " and ".join(searcher.calls)
             raise PlacesbuildError(searcher.refusal or f"{names} returned no results for any query.")
-    fruitless = not result.stored and fetcher.outcomes.total() >= _FRUITLESS_DOWNLOADS and searcher
-    if status.funnel.kept and not fruitless:
-        return
-    counted = [(count, reason) for reasons in status.reasons.values() for reason, count in reasons.items()]
-    if fruitless:
-        counted = [(count, reason) for reason, count in fetcher.outcomes.items()]
-    if result.postponed:
-        counted.append((result.postponed, "the host asked for a long pause"))
-    causes = ", ".join(f"{reason} ({count:,})" for count, reason in sorted(counted, reverse=True)[:3])
-    hint = "; --allow-private-hosts permits private addresses" if PRIVATE_ADDRESS in causes else ""
-    raise PlacesbuildError(f"No image was kept: {causes or 'no result had a licence that was asked for'}{hint}.")
+    if not status.funnel.kept:
+        reasons = sum(
+            map(Counter, status.reasons.values()), Counter({"the host asked for a long pause": result.postponed})
+        )
+        raise PlacesbuildError(
+            f"No image was kept: {_causes(reasons) or 'no result had a licence that was asked for'}."
+        )
+
+
+def _causes(reasons: Counter[str]) -> str:
+    causes = ", ".join(f"{reason} ({count:,})" for reason, count in reasons.most_common(3))
+    return f"{causes}; --allow-private-hosts permits private addresses" if PRIVATE_ADDRESS in causes else causes

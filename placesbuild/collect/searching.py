@@ -159,6 +159,9 @@ class Searcher:
             if isinstance(reply, SourceParked) and reply.seconds:
                 frontier.record_pauses(self._workspace, {f"source {query.source}": time.time() + reply.seconds})
 
+    def give_up(self, reason: str) -> None:
+        self.stopped = dict.fromkeys(self._search.sources, reason) | self.stopped
+
     def close(self) -> None:
         self._search.options.stop.set()
 

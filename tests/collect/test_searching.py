@@ -124,6 +124,15 @@ def test_downloads_that_all_fail_do_not_spend_the_whole_quota(serve, tmp_path):
     assert len(site.requests) < 40
 
 
+def test_many_old_failures_do_not_stop_a_new_search(serve, tmp_path):
+    _, source = library(serve, lambda text: [1])
+    broken = serve({"/robots.txt": (500,)})
+    (tmp_path / "old.txt").write_text("\n".join(f"{broken.url}/{number}" for number in range(600)))
+    with pytest.raises(PlacesbuildError, match=r"HTTP 500 for robots.txt \(600\)"):
+        crawl(tmp_path / "pool", CrawlSettings(urls=tmp_path / "old.txt", allow_private_hosts=True))
+    assert crawl(tmp_path / "pool", settings(source, categories="hovel", adjectives="none")).stored == 1
+
+
 def test_a_dry_run_counts_and_touches_nothing(serve, tmp_path):
     site, source = library(serve, lambda text: [])
     arguments = ("crawl", tmp_path / "pool", "--categories", "places205", "--source", source, "--dry-run")
