@@ -7,6 +7,7 @@ import typer
 
 from placesbuild.cli.inspecting import print_totals
 from placesbuild.cli.output import (
+    DatasetsArgument,
     HashOnlyOption,
     JsonOption,
     MapOption,
@@ -42,7 +43,7 @@ def dedupe(
 
 @commands.command()
 def audit(
-    datasets: Annotated[list[Path], typer.Argument(metavar="DATASET...", help="Labelled images, in any format.")],
+    datasets: DatasetsArgument,
     min_size: Annotated[int, typer.Option(min=0, metavar="PIXELS", help="A shorter side is small.")] = DEFAULT_MIN_SIZE,
     hash_only: HashOnlyOption = False,
     category_map: MapOption = None,

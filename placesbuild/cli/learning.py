@@ -5,14 +5,22 @@ from typing import Annotated
 
 import typer
 
-from placesbuild.cli.output import HashOnlyOption, JsonOption, MapOption, OutOption, SeedOption, print_json, print_table
+from placesbuild.cli.output import (
+    DatasetsArgument,
+    HashOnlyOption,
+    JsonOption,
+    MapOption,
+    OutOption,
+    SeedOption,
+    print_json,
+    print_table,
+)
 from placesbuild.learn.defaults import DEFAULT_RECIPE, HELD_OUT, PREDICTED_CLASSES, VISUALIZED_IMAGES, VISUALIZED_UNITS
 
 commands = typer.Typer()
 
 _MODEL_HELP = "A run folder, a weights file or a timm name."
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help=_MODEL_HELP)]
-DatasetsArgument = Annotated[list[Path], typer.Argument(metavar="DATASET...", help="Labelled images, in any format.")]
 CropsOption = Annotated[int, typer.Option(metavar="1|10", help="The centre alone, or the mean over ten crops.")]
 
 

@@ -10,6 +10,7 @@ import typer
 from placesbuild.files import to_json
 
 WorkspaceArgument = Annotated[Path, typer.Argument(metavar="WORKSPACE", help="The workspace's folder.")]
+DatasetsArgument = Annotated[list[Path], typer.Argument(metavar="DATASET...", help="Labelled images, in any format.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 OutOption = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Write tables, figures and report.html in this folder.")

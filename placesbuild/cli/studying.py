@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from placesbuild.cli.output import (
+    DatasetsArgument,
     HashOnlyOption,
     JsonOption,
     MapOption,
@@ -37,7 +38,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-DatasetsArgument = Annotated[list[Path], typer.Argument(metavar="DATASET...", help="Labelled images, in any format.")]
 PerCategoryOption = Annotated[
     int | None, typer.Option(metavar="N", help="Sample at most this many images from each category of each split.")
 ]
