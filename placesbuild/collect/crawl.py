@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,10 +14,11 @@ from placesbuild.collect.settings import CrawlSettings
 from placesbuild.collect.url_queue import UrlQueue
 from placesbuild.curate.dedupe import find_hash_copies
 from placesbuild.errors import PlacesbuildError, UsageError
+from placesbuild.imaging.measurement import DEFAULT_MIN_SIZE
 from placesbuild.progress import progress
 from placesbuild.web.transfers import PRIVATE_ADDRESS
 from placesbuild.workspace import frontier, pool
-from placesbuild.workspace.catalogue import Workspace, open_workspace
+from placesbuild.workspace.catalogue import Workspace, is_workspace, open_workspace
 from placesbuild.workspace.summary import Status, summarise
 
 if TYPE_CHECKING:
@@ -54,9 +55,11 @@ def crawl(workspace: Path | str, settings: CrawlSettings) -> CrawlResult:
 
     Raises PlacesbuildError if nothing usable came; what was learned is stored all the same.
     """
-    search, urls = (None, UrlQueue(settings)) if settings.urls else (_check_search(settings), None)
+    min_size = _remembered_min_size(workspace) if settings.min_size is None else settings.min_size
+    search, urls = (
+        (None, UrlQueue(settings)) if settings.urls else (_check_search(replace(settings, min_size=min_size)), None)
+    )
     with open_workspace(workspace, "create") as opened, ExitStack() as stack:
-        min_size = opened.min_size if settings.min_size is None else settings.min_size
         if settings.store_size and settings.store_size < min_size:
             raise UsageError(f"--store-size {settings.store_size} is below the minimum size, {min_size}.")
         pool.set_min_size(opened, settings.min_size)
@@ -87,6 +90,13 @@ def crawl(workspace: Path | str, settings: CrawlSettings) -> CrawlResult:
         if result.postponed:
             log.warning("%d URLs wait for hosts that asked for a long pause; run this again later.", result.postponed)
         return result
+
+
+def _remembered_min_size(workspace: Path | str) -> int:
+    if not is_workspace(Path(workspace)):
+        return DEFAULT_MIN_SIZE
+    with open_workspace(workspace) as opened:
+        return opened.min_size
 
 
 def _check_search(settings: CrawlSettings) -> "Search":

@@ -10,6 +10,7 @@ from functools import cache
 import pytest
 
 from benchmarks.quota import calls_at_fixed_depth, calls_when_planned, simulated_service
+from placesbuild.collect import searching
 from placesbuild.collect.crawl import crawl
 from placesbuild.collect.settings import CrawlSettings
 from placesbuild.errors import PlacesbuildError, UsageError
@@ -131,6 +132,17 @@ def test_many_old_failures_do_not_stop_a_new_search(serve, tmp_path):
     with pytest.raises(PlacesbuildError, match=r"HTTP 500 for robots.txt \(600\)"):
         crawl(tmp_path / "pool", CrawlSettings(urls=tmp_path / "old.txt", allow_private_hosts=True))
     assert crawl(tmp_path / "pool", settings(source, categories="hovel", adjectives="none")).stored == 1
+
+
+def test_sources_are_told_the_minimum_size_that_the_workspace_remembers(serve, tmp_path, monkeypatch):
+    told, open_source = [], searching.open_source
+    monkeypatch.setattr(
+        searching, "open_source", lambda spec, options: told.append(options.min_size) or open_source(spec, options)
+    )
+    _, source = library(serve, lambda text: [1])
+    for min_size in (None, 100, None):
+        crawl(tmp_path, settings(source, categories="hovel", adjectives="none", min_size=min_size))
+    assert told == [200, 100, 100]
 
 
 def test_a_dry_run_counts_and_touches_nothing(serve, tmp_path):
