@@ -17,7 +17,7 @@ import numpy as np
 from harness import PLACESBUILD, hardware, timed
 from PIL import Image, ImageDraw
 
-from placesbuild.learn.evaluate import evaluate
+from placesbuild.study.evaluate import evaluate
 
 ROOFS = "roofs"
 

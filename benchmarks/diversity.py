@@ -11,7 +11,7 @@ import argparse
 import os
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
@@ -20,14 +20,14 @@ import numpy as np
 from harness import PLACESBUILD, hardware, timed
 from PIL import Image
 
+from placesbuild.formats.photos import list_photos
 from placesbuild.formats.readers import open_dataset
 from placesbuild.formats.survey import survey
 from placesbuild.imaging.refs import ImageRef
 from placesbuild.learn.extractors import EvenView, ModelFeatures
 from placesbuild.learn.features import Features, embed, unit_rows
 from placesbuild.parallel import batches
-from placesbuild.study.diversity import FEWEST_IMAGES, compare_features, view_of
-from placesbuild.study.gather import gather
+from placesbuild.study.diversity import FEWEST_IMAGES, compare_features, prepare_trials
 from placesbuild.study.settings import DEFAULT_JUDGES, DEFAULT_PAIRS
 from placesbuild.study.trials import mean_wins
 
@@ -40,7 +40,7 @@ class Generated:
     identity: str
     dimensions: int
 
-    def extract(self, refs: Sequence[ImageRef]) -> Iterator[Features]:
+    def extract(self, refs: Iterable[ImageRef]) -> Iterator[Features]:
         random = np.random.default_rng(0)
         for some in batches(refs, 4096):
             yield 0.05 + random.standard_normal((len(some), self.dimensions), np.float32) / np.arange(
@@ -55,11 +55,10 @@ def cached_run(scratch: Path, categories: int, images: int) -> None:
         folder.mkdir(parents=True)
         for number in range(images):
             Image.fromarray(random.integers(0, 256, (8, 8, 3), np.uint8)).save(folder / f"{number}.bmp")
-    with patch("placesbuild.curate.grouping._leaders", lambda loose, _: np.arange(len(loose.members))):
-        gathered = gather(datasets)
+    with patch("placesbuild.curate.grouping._followers", lambda *_: np.empty((0, 2), np.int64)):
+        gathered, view = prepare_trials(datasets, DEFAULT_JUDGES, DEFAULT_PAIRS, None, None, "auto", False, 0)
     for model, dimensions in zip(DEFAULT_JUDGES, _DIMENSIONS, strict=True):
-        judge = ModelFeatures(model, view_of(gathered))
-        judge.check()
+        judge = ModelFeatures(model, view)
         embed(gathered.photos, Generated(model, judge.identity, dimensions))
     print(f"{hardware()}; 3 × {categories} × {images:,} images")
     for label, options in (("two judges", []), ("one judge", ["--model", DEFAULT_JUDGES[1]])):
@@ -67,10 +66,10 @@ def cached_run(scratch: Path, categories: int, images: int) -> None:
 
 
 def thirds(dataset: Path, draws: int, images: int) -> None:
-    photos, random = survey(open_dataset(dataset).samples()).photos, np.random.default_rng(0)
+    photos, random = survey(list_photos(open_dataset(dataset).samples())).photos, np.random.default_rng(0)
     rows = defaultdict(list)
     for row, photo in enumerate(photos):
-        rows[photo.sample.category].append(row)
+        rows[photo.category].append(row)
     for model in DEFAULT_JUDGES:
         features = unit_rows(embed(photos, ModelFeatures(model, EvenView())))
         pools = [features[some] for some in rows.values() if len(some) >= 3 * FEWEST_IMAGES]

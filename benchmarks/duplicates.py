@@ -22,6 +22,7 @@ from placesbuild.curate.alignment import Plate
 from placesbuild.curate.confirmation import score
 from placesbuild.curate.grouping import group_copies
 from placesbuild.formats.dataset import Sample
+from placesbuild.formats.photos import list_photos
 from placesbuild.formats.survey import survey
 from placesbuild.imaging.refs import FileRef
 from placesbuild.imaging.resize import shrink
@@ -37,7 +38,7 @@ def _samples(files: list[Path]) -> list[Sample]:
 def prepare(folders: list[Path], out: Path, originals: int, others: int, seed: int) -> None:
     """Write N.jpg for each photograph, and N-EDIT.jpg for each copy."""
     chance = Random(seed)
-    found = survey(_samples([file for folder in folders for file in photographs(folder)])).photos
+    found = survey(list_photos(_samples([file for folder in folders for file in photographs(folder)]))).photos
     usable = list(
         {photo.measurement.digest: photo for photo in found if not photo.measurement.smaller_than(200)}.values()
     )
@@ -51,10 +52,10 @@ def our_pairs(folder: Path, hash_only: bool) -> Pairs:
     pairs: Pairs = set()
     unedited = [file for file in sorted(folder.iterdir()) if "-" not in file.name]
     for name in EDITS:
-        photos = survey(_samples([*unedited, *sorted(folder.glob(f"*-{name}.jpg"))])).photos
+        photos = survey(list_photos(_samples([*unedited, *sorted(folder.glob(f"*-{name}.jpg"))]))).photos
         groups = defaultdict(list)
         for photo, leader in zip(photos, group_copies(photos, hash_only=hash_only).tolist(), strict=True):
-            groups[leader].append(photo.sample.origin)
+            groups[leader].append(photo.origin)
         pairs.update(frozenset(pair) for group in groups.values() for pair in combinations(group, 2))
     return pairs
 

@@ -34,7 +34,7 @@ from placesbuild.learn.runs import WEIGHTS
 from placesbuild.learn.training.batches import Speed, TrainingBatches
 from placesbuild.learn.training.checkpoint import Checkpoint
 from placesbuild.learn.training.loop import run_loop
-from placesbuild.learn.training.partition import partition
+from placesbuild.learn.training.partition import Labelled, partition
 from placesbuild.learn.training.ranks import Ranks
 from placesbuild.learn.training.start import starting_model
 
@@ -86,9 +86,11 @@ def correctness(dataset: Path, tiny: bool) -> None:
     def accuracy(name: str, ranks: Ranks, mode: Speed) -> float:
         model, start = starting_model(recipe, data.classes, 0), time.perf_counter()
         # With no validation the last epoch is kept, so the validation images are a fair test.
-        run_loop(model, data.train, replace(data.val, photos=[]), recipe, 0, ranks, mode, Checkpoint())
+        run_loop(
+            model, data.train, Labelled(data.val.photos[:0], data.val.labels[:0]), recipe, 0, ranks, mode, Checkpoint()
+        )
         seconds = time.perf_counter() - start
-        guesses = np.concatenate([rows.argmax(1) for rows in probabilities(model, [p.ref for p in data.val.photos])])
+        guesses = np.concatenate([rows.argmax(1) for rows in probabilities(model, data.val.photos)])
         top1 = float((guesses == data.val.labels).mean())
         print(f"{name}: top-1 {top1:.1%} on {len(guesses)} images, trained in {seconds:.1f} s", flush=True)
         return top1

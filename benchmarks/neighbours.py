@@ -15,7 +15,8 @@ from harness import hardware, photographs
 from placesbuild.curate.feature_search import TRAINING_SAMPLE, FeatureIndex
 from placesbuild.curate.hash_search import near_pairs
 from placesbuild.formats.dataset import Sample
-from placesbuild.formats.survey import Photo, survey
+from placesbuild.formats.photos import Photos, list_photos
+from placesbuild.formats.survey import survey
 from placesbuild.imaging.refs import FileRef
 from placesbuild.learn.copy_features import CopyFeatures
 from placesbuild.learn.features import embed
@@ -33,11 +34,11 @@ def _like(real: np.ndarray, count: int, seed: int) -> np.ndarray:
     return mean + (real[random.integers(len(real), size=count)] - mean + noise) * np.float32(0.5**0.5)
 
 
-def _hashes(photos: list[Photo], count: int, skewed: bool) -> np.ndarray:
+def _hashes(photos: Photos, count: int, skewed: bool) -> np.ndarray:
     random = np.random.default_rng(0)
     hashes = random.integers(0, 2**64, count, np.uint64)
     if skewed:
-        real = np.unpackbits(np.array([photo.measurement.phash for photo in photos]).view(np.uint8)).reshape(-1, 64)
+        real = np.unpackbits(photos.hashes.view(np.uint8)).reshape(-1, 64)
         for start in range(0, count, _BLOCK):
             values = _like(real.astype(np.float32), min(_BLOCK, count - start), start)
             # Like a pHash, exactly half of the bits are set.
@@ -49,7 +50,7 @@ def _hashes(photos: list[Photo], count: int, skewed: bool) -> np.ndarray:
     return hashes
 
 
-def hash_search(photos: list[Photo], count: int, with_faiss: bool) -> None:
+def hash_search(photos: Photos, count: int, with_faiss: bool) -> None:
     for skewed in (False, True):
         hashes = _hashes(photos, count, skewed)
         start = time.perf_counter()
@@ -77,7 +78,7 @@ def _faiss_search(codes: np.ndarray, ours: float, pairs: int) -> None:
     print(f"  faiss, {name}: {seconds:.1f} s, {seconds / ours:.1f}× our time; same count of pairs: {found == pairs}")
 
 
-def feature_search(photos: list[Photo], count: int) -> None:
+def feature_search(photos: Photos, count: int) -> None:
     real, random = embed(photos, CopyFeatures()), np.random.default_rng(0)
     blocks = [_like(real, min(_BLOCK, count - start), start) for start in range(0, count, _BLOCK)]
     # Each query is a copy of another row, from nearly equal to as far as a deep crop takes it.
@@ -120,7 +121,7 @@ def main() -> None:
     options = parser.parse_args()
     print(hardware())
     photos = survey(
-        Sample(FileRef(str(file.absolute())), str(file), "") for file in photographs(options.photographs)
+        list_photos(Sample(FileRef(str(file.absolute())), str(file), "") for file in photographs(options.photographs))
     ).photos
     if options.search == "hashes":
         hash_search(photos, options.count, not options.no_faiss)

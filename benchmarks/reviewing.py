@@ -20,7 +20,7 @@ from screening import load, swapped
 from placesbuild.categories import describe
 from placesbuild.curate.screen import screen
 from placesbuild.curate.screening.settings import ScreenSettings
-from placesbuild.formats.survey import Photo
+from placesbuild.formats.photos import Photo
 from placesbuild.imaging.measure import measure
 from placesbuild.imaging.measurement import Measurement
 from placesbuild.provenance import Credit
@@ -62,7 +62,7 @@ def fill(path: Path, images: list[tuple[Measurement, str, Path]]) -> None:
 def simulate_once(folder: Path, photos: list[tuple[Photo, Path]], given: list[str], teacher: str, seed: int) -> str:
     """Screen, then spend a tenth of two rounds' answers, control images included: on the queue, then the sample."""
     fill(folder, [(photo.measurement, name, file) for (photo, file), name in zip(photos, given, strict=True)])
-    truth = {id: photo.sample.category for id, (photo, _) in enumerate(photos, 1)}
+    truth = {id: photo.category for id, (photo, _) in enumerate(photos, 1)}
     right = sum(name == truth[id] for id, name in enumerate(given, 1))
     budget, spent, random = (len(photos) + right) // 10, 0, np.random.default_rng(seed)
     screen(folder, ScreenSettings(teacher=teacher))

@@ -17,8 +17,9 @@ from placesbuild.categories import describe
 from placesbuild.curate.screening.decision import OUTSIDE_CLASSES, Labels, Lesson, learn
 from placesbuild.curate.screening.settings import NO_TEACHER, ScreenSettings
 from placesbuild.curate.screening.teacher import ask_teacher, teacher_sample
+from placesbuild.formats.photos import Photo, list_photos
 from placesbuild.formats.readers import open_dataset
-from placesbuild.formats.survey import Photo, survey
+from placesbuild.formats.survey import survey
 from placesbuild.learn.extractors import ModelFeatures
 from placesbuild.learn.features import Features, embed
 from placesbuild.learn.image_text import ImageTextFeatures
@@ -36,10 +37,12 @@ class Spoiled(NamedTuple):
 
 def load(dataset: Path, images: int | None) -> tuple[list[Photo], list[str], Labels]:
     """Distinct photographs in the order of their digests, the category names, and each photograph's category."""
-    distinct = {photo.measurement.digest: photo for photo in survey(open_dataset(dataset).samples()).photos}
+    distinct = {
+        photo.measurement.digest: photo for photo in survey(list_photos(open_dataset(dataset).samples())).photos
+    }
     photos = [distinct[digest] for digest in sorted(distinct)[:images]]
-    names = sorted({photo.sample.category for photo in photos})
-    return photos, names, np.array([names.index(photo.sample.category) for photo in photos])
+    names = sorted({photo.category for photo in photos})
+    return photos, names, np.array([names.index(photo.category) for photo in photos])
 
 
 def swapped(truth: Labels, random: np.random.Generator, share: float) -> Spoiled:

@@ -16,6 +16,7 @@ from harness import hardware, photographs
 from numpy.typing import NDArray
 
 from placesbuild.formats.dataset import Sample
+from placesbuild.formats.photos import list_photos
 from placesbuild.formats.survey import survey
 from placesbuild.imaging.refs import FileRef
 from placesbuild.learn.extractors import ModelFeatures
@@ -42,7 +43,9 @@ def real(folder: Path, model: str, rows: int, classes: int) -> tuple[Features, N
     from sklearn.cluster import KMeans
 
     files = [str(path.resolve()) for path in photographs(folder)[:rows]]
-    features = embed(survey(Sample(FileRef(file), file, "") for file in files).photos, ModelFeatures(model))
+    features = embed(
+        survey(list_photos(Sample(FileRef(file), file, "") for file in files)).photos, ModelFeatures(model)
+    )
     return features, KMeans(classes, random_state=0).fit_predict(features).astype(np.int64)
 
 

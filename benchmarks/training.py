@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import cycle, islice, repeat
+from itertools import islice, repeat
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,7 @@ from torch.utils.data import DataLoader, Dataset, RandomSampler
 from torchvision import transforms
 
 from placesbuild.formats.dataset import Sample
+from placesbuild.formats.photos import list_photos
 from placesbuild.formats.survey import survey
 from placesbuild.imaging.refs import FileRef
 from placesbuild.learn.preprocessing import Preprocessing
@@ -96,9 +97,9 @@ def compare(name: str, paths: list[Path], arguments: argparse.Namespace) -> None
     look = starting_model(recipe, CLASSES, 0).preprocessing
 
     start = time.perf_counter()
-    photos = survey(Sample(FileRef(str(path.resolve())), str(path), "") for path in paths).photos
+    photos = survey(list_photos(Sample(FileRef(str(path.resolve())), str(path), "") for path in paths)).photos
     reading = (time.perf_counter() - start) / len(paths)
-    photos = list(islice(cycle(photos), arguments.images))
+    photos = photos[np.arange(arguments.images) % len(photos)]
     data = Labelled(photos, np.arange(len(photos)) % len(CLASSES))
     start = time.perf_counter()
     first = TrainingBatches(data, look, recipe, 0, ranks, Speed(resident=False))
@@ -111,7 +112,7 @@ def compare(name: str, paths: list[Path], arguments: argparse.Namespace) -> None
         learner = Learner(model, recipe, data.labels, ranks, bf16=first.bf16, compiled=compiled)
         return lambda images, labels: learner.step(images.contiguous(memory_format=torch.channels_last), labels, 0.01)
 
-    files, eager = Files([photo.sample.origin for photo in photos], recipe, look), stepper(False)
+    files, eager = Files([photo.origin for photo in photos], recipe, look), stepper(False)
     stock = {n: timed(stock_batches(files, first.size, steps, n, ranks.device), eager) for n in arguments.workers}
     best = max(stock.values())
     print(f"\n{name}, {look.size} px, batch {first.size}, {'bf16' if first.bf16 else 'fp32'}")

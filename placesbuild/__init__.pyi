@@ -23,8 +23,6 @@ from .estimates import Estimate as Estimate
 from .formats.dataset import Dataset as Dataset
 from .formats.dataset import Sample as Sample
 from .formats.readers import open_dataset as open_dataset
-from .learn.evaluate import Evaluation as Evaluation
-from .learn.evaluate import evaluate as evaluate
 from .learn.predict import Predictions as Predictions
 from .learn.predict import predict as predict
 from .learn.svm import LinearSvm as LinearSvm
@@ -54,6 +52,8 @@ from .study.cross_eval import CrossEval as CrossEval
 from .study.cross_eval import cross_eval as cross_eval
 from .study.diversity import Diversity as Diversity
 from .study.diversity import measure_diversity as measure_diversity
+from .study.evaluate import Evaluation as Evaluation
+from .study.evaluate import evaluate as evaluate
 from .study.human_trials import HumanDiversity as HumanDiversity
 from .study.probe import Probe as Probe
 from .study.probe import probe as probe

@@ -155,8 +155,8 @@ class Job:
         return Done(f"mean accuracy {sum(cells) / len(cells):.1%}", sections(result, out))
 
     def _train(self) -> Done:
-        from placesbuild.learn.evaluate import evaluate
         from placesbuild.report import evaluation, training
+        from placesbuild.study.evaluate import evaluate
         from placesbuild.study.train import train
 
         told = self.manifest.train

@@ -113,9 +113,9 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Measure top-1 and top-5 accuracy on unseen images."""
-    from placesbuild.learn.evaluate import evaluate
     from placesbuild.report import evaluation
     from placesbuild.report.page import write_page
+    from placesbuild.study.evaluate import evaluate
 
     result = evaluate(
         run,

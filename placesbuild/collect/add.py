@@ -12,7 +12,7 @@ from placesbuild.collect.origins import storable
 from placesbuild.errors import PlacesbuildError
 from placesbuild.formats.dataset import Dataset, Sample
 from placesbuild.formats.readers import open_dataset
-from placesbuild.formats.survey import warn_unreadable
+from placesbuild.imaging.refs import warn_unreadable
 from placesbuild.parallel import batches, parallel_map
 from placesbuild.progress import progress
 from placesbuild.workspace import pool
@@ -53,7 +53,7 @@ def add(workspace: Path | str, dataset: Path | str, *, min_size: int | None = No
         with opened.transaction():
             pool.finish_addition(opened, addition)
         _drop_copies(opened)
-        warn_unreadable(list(unreadable.items()), len(unreadable))
+        warn_unreadable(unreadable.items(), len(unreadable))
         return AddResult(source.name, files, read, unreadable, summarise(opened))
 
 

@@ -81,6 +81,7 @@ def _if_behind(workspace: Workspace, mark: str, search: Callable[[int], None]) -
 
 
 def _exclude(workspace: Workspace, path: str, hash_only: bool) -> None:
+    from placesbuild.formats.photos import list_photos
     from placesbuild.formats.readers import open_dataset
     from placesbuild.formats.survey import survey
 
@@ -90,4 +91,4 @@ def _exclude(workspace: Workspace, path: str, hash_only: bool) -> None:
             "run `dedupe --forget-against`, with `--against` for the datasets that still matter."
         )
     dataset, pool = open_dataset(path), Pool(workspace)
-    pool.exclude(find_in_pool(pool, survey(dataset.samples()).photos, hash_only=hash_only), dataset.name)
+    pool.exclude(find_in_pool(pool, survey(list_photos(dataset.samples())).photos, hash_only=hash_only), dataset.name)

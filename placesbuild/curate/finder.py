@@ -1,7 +1,6 @@
 """The one duplicate finder: hashes and features propose, pixels confirm."""
 
 import struct
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
@@ -12,6 +11,7 @@ from placesbuild.curate.hash_search import Hashes, Pairs, near_pairs
 from placesbuild.imaging.refs import ImageRef, Picture
 from placesbuild.parallel import batches, parallel_map
 from placesbuild.progress import progress
+from placesbuild.strata import places
 from placesbuild.workspace.cache import open_shelf
 from placesbuild.workspace.verdicts import components
 
@@ -33,7 +33,9 @@ _PROPOSALS_PER_HASH = 4
 _KEEPERS_COMPARED = 8
 _PAIRS_PER_TASK = 48
 _PAIRS_PER_WRITE = 2000
+_PAIRS_AT_ONCE = 100_000
 _VECTORS_AT_ONCE = 50_000
+_SCORE = struct.Struct("<d")
 
 
 class Collection(Protocol):
@@ -54,8 +56,7 @@ def propose_by_hash(ids: Ids, hashes: Hashes, new: int) -> Pairs:
     pairs = near_pairs(hashes, HASH_RADIUS, first=new, enough=2 * _PROPOSALS_PER_HASH)
     distances = np.bitwise_count(hashes[pairs[:, 0]] ^ hashes[pairs[:, 1]])
     pairs = pairs[np.lexsort((pairs[:, 1], distances, pairs[:, 0]))]
-    places = np.arange(len(pairs)) - np.searchsorted(pairs[:, 0], pairs[:, 0])
-    return ids[pairs[places < _PROPOSALS_PER_HASH]]
+    return ids[pairs[places(pairs[:, 0]) < _PROPOSALS_PER_HASH]]
 
 
 def index_features(collection: Collection, ids: Ids, index: "FeatureIndex | None" = None) -> "FeatureIndex":
@@ -81,11 +82,11 @@ def propose_by_features(collection: Collection, ids: Ids, index: "FeatureIndex")
 
 def link(collection: Collection, proposals: Pairs) -> None:
     """Record the proposals that are copies, and whatever else it takes to choose which copies to keep."""
-    touched = confirm(collection, proposals)
-    compared: set[tuple[int, int]] = set()
-    while pairs := list(_undecided(collection, touched, compared)):
-        compared.update(pairs)
-        confirm(collection, np.array(pairs))
+    for touched in batches(sorted(confirm(collection, proposals)), _PAIRS_AT_ONCE):
+        compared: set[tuple[int, int]] = set()
+        while pairs := list(_undecided(collection, touched, compared)):
+            compared.update(pairs)
+            confirm(collection, np.array(pairs))
 
 
 def confirm(collection: Collection, proposals: Pairs) -> set[int]:
@@ -103,10 +104,10 @@ def confirm(collection: Collection, proposals: Pairs) -> set[int]:
     return touched
 
 
-def _undecided(collection: Collection, touched: set[int], compared: set[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+def _undecided(collection: Collection, touched: list[int], compared: set[tuple[int, int]]) -> Iterator[tuple[int, int]]:
     """A copy is dropped only for a kept picture that it matches itself, so each must meet the better ones."""
     matches = collection.matches(touched)
-    for group in components(sorted(touched), matches):
+    for group in components(touched, matches):
         keepers: list[int] = []
         kept: set[int] = set()
         for member in collection.best_first(group) if len(group) > 2 else ():
@@ -132,33 +133,22 @@ def _features(collection: Collection, ids: Ids) -> Iterator[tuple[Ids, "Features
 def _scores(collection: Collection, pairs: Pairs) -> Iterator[tuple[int, int, float]]:
     """Each pair's score, from the cache where two files have met before."""
     with open_shelf("comparisons", METHOD) as shelf:
-        sent: deque[list[tuple[int, int, bytes]]] = deque()
-        cached: list[tuple[int, int, float]] = []
-
-        def unknown() -> Iterator[tuple[tuple[int, int, bytes], tuple[ImageRef, ImageRef]]]:
-            for start in range(0, len(pairs), _PAIRS_PER_WRITE):
-                some = pairs[start : start + _PAIRS_PER_WRITE].tolist()
-                pictures = collection.pictures({id for pair in some for id in pair})
-                # In the order of their digests, so that the score does not depend on which came first.
-                ordered = [sorted((pictures[a], pictures[b]), key=lambda one: one.measurement.digest) for a, b in some]
-                keys = [a.measurement.digest[:16] + b.measurement.digest[:16] for a, b in ordered]
-                known = shelf.get(keys)
-                for (first, second), (a, b), key in zip(some, ordered, keys, strict=True):
-                    if key in known:
-                        cached.append((first, second, *struct.unpack("<d", known[key])))
-                    else:
-                        yield (first, second, key), (a.ref, b.ref)
-
-        def tasks() -> Iterator[list[tuple[ImageRef, ImageRef]]]:
-            for batch in batches(unknown(), _PAIRS_PER_TASK):
-                sent.append([entry for entry, _ in batch])
-                yield [refs for _, refs in batch]
-
-        for scores in parallel_map(_score_batch, tasks()):
-            scored = [(*entry, score) for entry, score in zip(sent.popleft(), scores, strict=True) if score is not None]
-            shelf.put((key, struct.pack("<d", score)) for _, _, key, score in scored)
-            yield from ((first, second, score) for first, second, _, score in scored)
-        yield from cached
+        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+            some = [(first, second) for first, second in pairs[start : start + _PAIRS_AT_ONCE].tolist()]
+            pictures = collection.pictures({id for pair in some for id in pair})
+            # In the order of their digests, so that the score does not depend on which came first.
+            ordered = [sorted((pictures[a], pictures[b]), key=lambda one: one.measurement.digest) for a, b in some]
+            keys = [a.measurement.digest[:16] + b.measurement.digest[:16] for a, b in ordered]
+            known = shelf.get(keys)
+            yield from (
+                (*pair, _SCORE.unpack(known[key])[0]) for pair, key in zip(some, keys, strict=True) if key in known
+            )
+            tasks = list(batches((row for row, key in enumerate(keys) if key not in known), _PAIRS_PER_TASK))
+            refs = ([(ordered[row][0].ref, ordered[row][1].ref) for row in rows] for rows in tasks)
+            for rows, scores in zip(tasks, parallel_map(_score_batch, refs), strict=True):
+                scored = {row: score for row, score in zip(rows, scores, strict=True) if score is not None}
+                shelf.put((keys[row], _SCORE.pack(score)) for row, score in scored.items())
+                yield from ((*some[row], score) for row, score in scored.items())
 
 
 def _score_batch(pairs: list[tuple[ImageRef, ImageRef]]) -> list[float | None]:

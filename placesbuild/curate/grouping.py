@@ -1,4 +1,4 @@
-"""Groups of copies among pictures that are in no workspace."""
+"""Groups of copies among photos that are in no workspace."""
 
 import hashlib
 from collections import defaultdict
@@ -9,6 +9,7 @@ import numpy as np
 from placesbuild.curate import finder
 from placesbuild.curate.finder import Ids
 from placesbuild.curate.hash_search import Hashes
+from placesbuild.formats.photos import Photos
 from placesbuild.imaging.refs import Picture
 from placesbuild.workspace.cache import open_shelf
 from placesbuild.workspace.rules import quality
@@ -16,24 +17,22 @@ from placesbuild.workspace.verdicts import components
 
 
 class Loose:
-    """A collection in memory, with one picture for each content, best first."""
+    """A collection outside any catalogue. A photo's id is its position."""
 
-    def __init__(self, pictures: Iterable[Picture]) -> None:
-        distinct = {picture.measurement.digest: picture for picture in pictures}
-        self.members = sorted(distinct.values(), key=lambda picture: quality(picture.measurement))
+    def __init__(self, members: Photos) -> None:
+        self.members = members
         self.links: dict[int, set[int]] = defaultdict(set)
 
     def comparable(self) -> tuple[Ids, Hashes]:
         """The ids and hashes of those that have pixels worth comparing."""
-        measured = [picture.measurement for picture in self.members]
-        ids = [id for id, image in enumerate(measured) if not (image.blank or image.smaller_than(finder.SMALLEST_SIDE))]
-        return np.array(ids, np.int64), np.array([measured[id].phash for id in ids], np.int64).view(np.uint64)
+        ids = np.flatnonzero(~self.members.blank & (self.members.shorter_sides >= finder.SMALLEST_SIDE))
+        return ids, self.members[ids].hashes
 
     def pictures(self, ids: Iterable[int]) -> Mapping[int, Picture]:
         return {id: self.members[id] for id in ids}
 
     def best_first(self, ids: Iterable[int]) -> list[int]:
-        return sorted(ids)
+        return sorted(ids, key=lambda id: quality(self.members[id].measurement))
 
     def matches(self, ids: Iterable[int]) -> Mapping[int, set[int]]:
         return self.links
@@ -44,30 +43,28 @@ class Loose:
             self.links[second].add(first)
 
 
-def group_copies(pictures: Sequence[Picture], *, hash_only: bool = False) -> Ids:
-    """For each picture, the position of the best copy in its group: its own, if it has no copy."""
-    loose = Loose(pictures)
-    digests = [picture.measurement.digest for picture in loose.members]
-    key = hashlib.sha256(b"".join(digests)).digest()
-    with open_shelf("groups", f"{finder.METHOD} {hash_only}") as shelf:
+def group_copies(photos: Photos, *, hash_only: bool = False) -> Ids:
+    """For each photo, the position of the best copy in its group: its own, if it has no copy."""
+    contents, first, content = np.unique(photos.fingerprints, return_index=True, return_inverse=True)
+    key = hashlib.sha256(contents.data).digest()
+    with open_shelf("groups", f"{finder.METHOD} {hash_only} by fingerprint") as shelf:
         if known := shelf.get([key]):
-            leaders = np.frombuffer(known[key], np.int64)
+            followers = np.frombuffer(known[key], np.int64).reshape(-1, 2)
         else:
-            leaders = _leaders(loose, hash_only)
-            shelf.put([(key, leaders.tobytes())])
-    positions = {picture.measurement.digest: position for position, picture in reversed(list(enumerate(pictures)))}
-    best = {digest: positions[digests[leader]] for digest, leader in zip(digests, leaders.tolist(), strict=True)}
-    return np.array([best[picture.measurement.digest] for picture in pictures], np.int64)
+            followers = _followers(Loose(photos[first]), hash_only)
+            shelf.put([(key, followers.tobytes())])
+    first[followers[:, 0]] = first[followers[:, 1]]
+    return first[content]
 
 
-def _leaders(loose: Loose, hash_only: bool) -> Ids:
+def _followers(loose: Loose, hash_only: bool) -> Ids:
+    """Two columns: each photo that has a copy, and the best of its group."""
     ids, hashes = loose.comparable()
     finder.confirm(loose, finder.propose_by_hash(ids, hashes, len(ids)))
     # One picture stands for those that hashes have tied to it.
-    ids = np.array([id for id in ids.tolist() if id <= min(loose.links.get(id, [id]))], np.int64)
+    outranked = [id for id, copies in loose.links.items() if loose.best_first([id, *copies])[0] != id]
+    ids = ids[~np.isin(ids, outranked)]
     if not hash_only and len(ids) > 1:
         finder.confirm(loose, finder.propose_by_features(loose, ids, finder.index_features(loose, ids)))
-    leaders = np.arange(len(loose.members))
-    for group in components(list(loose.links), loose.links):
-        leaders[group] = min(group)
-    return leaders
+    ranked = map(loose.best_first, components(list(loose.links), loose.links))
+    return np.fromiter(((id, group[0]) for group in ranked for id in group), np.dtype((np.int64, 2)))

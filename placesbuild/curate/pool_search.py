@@ -1,6 +1,6 @@
 """Searching a workspace for copies of its new images, or of another dataset's."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,9 @@ from placesbuild.curate import finder
 from placesbuild.curate.finder import Ids
 from placesbuild.curate.grouping import Loose
 from placesbuild.curate.hash_search import Hashes
+from placesbuild.formats.photos import Photos
 from placesbuild.imaging.refs import Picture
+from placesbuild.strata import first_of_each
 from placesbuild.workspace.copies import Pool
 
 if TYPE_CHECKING:
@@ -29,9 +31,9 @@ def search_features(pool: Pool, searched: int) -> None:
         finder.link(pool, finder.propose_by_features(pool, new, index))
 
 
-def find_in_pool(pool: Pool, pictures: Sequence[Picture], *, hash_only: bool) -> list[int]:
-    """The pool's images that are copies of any of these pictures."""
-    outside = Loose(pictures)
+def find_in_pool(pool: Pool, photos: Photos, *, hash_only: bool) -> list[int]:
+    """The pool's images that are copies of any of these photos."""
+    outside = Loose(photos[first_of_each(photos.fingerprints)])
     both = _PoolAndOutside(pool, outside)
     ids, hashes = outside.comparable()
     pool_ids, pool_hashes = _hashes(pool)
@@ -39,19 +41,19 @@ def find_in_pool(pool: Pool, pictures: Sequence[Picture], *, hash_only: bool) ->
     if not hash_only and len(ids) and (index := _current_index(pool, fresh=False)):
         proposals = np.r_[proposals, finder.propose_by_features(both, ~ids, index)]
     touched = finder.confirm(both, proposals[proposals[:, 1] >= 0])
-    return [id for id in touched if id >= 0] + pool.ids_of(picture.measurement.digest for picture in outside.members)
+    return [id for id in touched if id >= 0] + pool.ids_of(outside.members.digests())
 
 
 class _PoolAndOutside(Loose):
     """The outside pictures take the negative ids, and nothing is written to the catalogue."""
 
     def __init__(self, pool: Pool, outside: Loose) -> None:
-        super().__init__([])
-        self._pool, self._outside = pool, outside
+        super().__init__(outside.members)
+        self._pool = pool
 
     def pictures(self, ids: Iterable[int]) -> Mapping[int, Picture]:
         ids = list(ids)
-        return {**self._pool.pictures(ids), **{id: self._outside.members[~id] for id in ids if id < 0}}
+        return {**self._pool.pictures(ids), **{id: self.members[~id] for id in ids if id < 0}}
 
 
 def _hashes(pool: Pool) -> tuple[Ids, Hashes]:

@@ -10,6 +10,8 @@ from placesbuild.imaging.refs import ImageRef
 from placesbuild.provenance import Credit
 
 SPLITS = ("train", "val", "test")
+TRAIN, VAL, TEST, NO_SPLIT = range(4)
+"""As arrays hold them."""
 
 
 class Sample(NamedTuple):

@@ -1,85 +1,82 @@
 """Measuring a dataset's images, each at most once."""
 
 import hashlib
-import json
-import logging
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
-from placesbuild.formats.dataset import Sample
+from placesbuild.formats.photos import Photos, pack_measurement
 from placesbuild.imaging.measurement import Measurement
-from placesbuild.imaging.refs import ImageRef, read_all
+from placesbuild.imaging.refs import ImageRef, read_all, warn_unreadable
 from placesbuild.parallel import batches, parallel_map
 from placesbuild.progress import progress
-from placesbuild.workspace.cache import open_shelf
+from placesbuild.workspace.cache import Shelf, open_shelf
 
 _BATCH = 128
-_NAMED_IN_WARNING = 5
-
-log = logging.getLogger(__name__)
-
-
-class Photo(NamedTuple):
-    """A sample that decodes. It is a Picture."""
-
-    sample: Sample
-    measurement: Measurement
-
-    @property
-    def ref(self) -> ImageRef:
-        return self.sample.ref
+_KEYS_AT_ONCE = 1024
+_KEY_BYTES = 16
+_NO_KEY = bytes(_KEY_BYTES)
 
 
-@dataclass(frozen=True)
-class Survey:
-    photos: list[Photo]
-    unreadable: list[tuple[Sample, str]]
-    """With the reason."""
+class Survey(NamedTuple):
+    photos: Photos
+    unreadable: Photos
+    reasons: list[str]
+    """For each of the unreadable ones."""
 
 
-def survey(samples: Iterable[Sample], *, warn: bool = True) -> Survey:
-    """Measure samples, in their order. Unreadable ones are set apart, and named in a warning."""
-    samples = list(samples)
-    results: list[Measurement | str | None] = [sample.measurement for sample in samples]
-    keys = {index: _key(sample.ref) for index, sample in enumerate(samples) if not sample.measurement}
-    with open_shelf("measurements", "1") as shelf:
-        known = shelf.get([key for key in keys.values() if key])
-        for index, key in keys.items():
-            if key in known:
-                results[index] = Measurement(known[key][:32], *json.loads(known[key][32:]))
-        missing = list(batches((index for index in keys if results[index] is None), _BATCH))
-        measured = parallel_map(_measure, ([samples[index].ref for index in batch] for batch in missing))
-        with progress("Reading", sum(map(len, missing))) as bar:
-            for batch, found in zip(missing, measured, strict=True):
-                for index, result in zip(batch, found, strict=True):
-                    results[index] = result
-                shelf.put(
-                    (keys[index], result.digest + json.dumps(result[1:]).encode())
-                    for index, result in zip(batch, found, strict=True)
-                    if isinstance(result, Measurement) and keys[index]
-                )
-                bar.update(len(batch))
-    pairs = list(zip(samples, results, strict=True))
-    unreadable = [(sample, result) for sample, result in pairs if isinstance(result, str)]
+def survey(listed: Photos, *, warn: bool = True) -> Survey:
+    """Measure the photos, and keep their order. Unreadable ones are set apart, and named in a warning."""
+    with open_shelf("measurements", "2") as shelf:
+        unknown = listed[~listed.measured]
+        keys = _recall(unknown, shelf)
+        missing = unknown[~unknown.measured]
+        reasons = _read(missing, keys, shelf)
+    unreadable = missing[~missing.measured]
     if warn:
-        warn_unreadable([(sample.origin, reason) for sample, reason in unreadable], len(unreadable))
-    return Survey([Photo(sample, result) for sample, result in pairs if isinstance(result, Measurement)], unreadable)
+        warn_unreadable(((photo.origin, why) for photo, why in zip(unreadable, reasons, strict=True)), len(reasons))
+    return Survey(listed[listed.measured] if reasons else listed, unreadable, reasons)
 
 
-def warn_unreadable(examples: list[tuple[str, str]], count: int) -> None:
-    if count:
-        named = ", ".join(f"{origin} ({reason})" for origin, reason in examples[:_NAMED_IN_WARNING])
-        more = ", ..." if count > _NAMED_IN_WARNING else "."
-        log.warning("Left out %d unreadable %s: %s%s", count, "file" if count == 1 else "files", named, more)
+def _recall(photos: Photos, shelf: Shelf) -> Iterator[bytes]:
+    """Record the measurements that are cached, and return the keys of the others."""
+    others = bytearray()
+    with progress("Looking for known files", len(photos)) as bar:
+        for some in batches(enumerate(map(_key, photos.refs())), _KEYS_AT_ONCE):
+            known = shelf.get([key for _, key in some])
+            for row, key in some:
+                if key in known:
+                    photos.record(row, known[key])
+                else:
+                    others += key
+            bar.update(len(some))
+    return (bytes(others[start : start + _KEY_BYTES]) for start in range(0, len(others), _KEY_BYTES))
+
+
+def _read(photos: Photos, keys: Iterator[bytes], shelf: Shelf) -> list[str]:
+    """Record and cache the measurements, and return why the others have none."""
+    reasons = []
+    results = chain.from_iterable(parallel_map(_measure, batches(photos.refs(), _BATCH)))
+    with progress("Reading", len(photos)) as bar:
+        for some in batches(enumerate(zip(results, keys, strict=True)), _KEYS_AT_ONCE):
+            entries = {}
+            for row, (result, key) in some:
+                if isinstance(result, str):
+                    reasons.append(result)
+                else:
+                    entries[key] = pack_measurement(result)
+                    photos.record(row, entries[key])
+            entries.pop(_NO_KEY, None)
+            shelf.put(entries.items())
+            bar.update(len(some))
+    return reasons
 
 
 def _key(ref: ImageRef) -> bytes:
-    """Empty for a missing file, which reading it will report."""
     try:
-        return hashlib.sha256(ref.stamp().encode(errors="backslashreplace")).digest()[:16]
-    except OSError:
-        return b""
+        return hashlib.sha256(ref.stamp().encode(errors="backslashreplace")).digest()[:_KEY_BYTES]
+    except OSError:  # Reading the file will say what is wrong with it.
+        return _NO_KEY
 
 
 def _measure(refs: list[ImageRef]) -> list[Measurement | str]:

@@ -1,10 +1,18 @@
 """References to encoded images: small values that a worker process can be sent."""
 
+import logging
 import os
 from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
 from typing import NamedTuple, Protocol
 
+from placesbuild.errors import PlacesbuildError
 from placesbuild.imaging.measurement import MAX_BYTES, Measurement, UnreadableImage
+
+_NAMED_IN_WARNING = 5
+
+log = logging.getLogger(__name__)
 
 
 class ImageRef(Hashable, Protocol):
@@ -52,3 +60,22 @@ def read_all(refs: Iterable[ImageRef]) -> Iterator[bytes | str]:
             yield "unreadable file"
         except UnreadableImage as reason:
             yield str(reason)
+
+
+def warn_unreadable(origins_and_reasons: Iterable[tuple[str, str]], count: int) -> None:
+    if count:
+        named = ", ".join(f"{origin} ({reason})" for origin, reason in islice(origins_and_reasons, _NAMED_IN_WARNING))
+        more = ", ..." if count > _NAMED_IN_WARNING else "."
+        log.warning("Left out %d unreadable %s: %s%s", count, "file" if count == 1 else "files", named, more)
+
+
+@contextmanager
+def reading_again() -> Iterator[None]:
+    """Around work on images that have been measured, and so should all be whole."""
+    try:
+        yield
+    except (UnreadableImage, FileNotFoundError) as error:
+        raise PlacesbuildError(
+            f"An image that was whole when measured cannot be read now ({error}); "
+            "`placesbuild check` repairs a workspace."
+        ) from error

@@ -1,6 +1,6 @@
 """A model's probabilities for image files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +8,8 @@ import torch
 from numpy.typing import NDArray
 
 from placesbuild.errors import PlacesbuildError, UsageError
-from placesbuild.imaging.measurement import UnreadableImage
-from placesbuild.imaging.refs import ImageRef
+from placesbuild.formats.photos import Photos
+from placesbuild.imaging.refs import reading_again
 from placesbuild.learn.inference import infer
 from placesbuild.learn.models import Model, Normalise
 from placesbuild.progress import progress
@@ -49,7 +49,7 @@ def require_classes(model: Model) -> None:
         raise PlacesbuildError(f"{model.name} names no classes; give it some with `placesbuild train --model`.")
 
 
-def probabilities(model: Model, refs: Sequence[ImageRef], crops: int = 1) -> Iterator[NDArray[np.float32]]:
+def probabilities(model: Model, photos: Photos, crops: int = 1) -> Iterator[NDArray[np.float32]]:
     """Rows in order, some at a time. A model that never saw mirror images gets five crops in place of ten."""
     preprocessing = model.preprocessing
     if crops > 1:
@@ -58,12 +58,9 @@ def probabilities(model: Model, refs: Sequence[ImageRef], crops: int = 1) -> Ite
         )
         preprocessing = replace(preprocessing, size=round(preprocessing.size / crop), crop=1.0)
     network = _Probabilities(model, preprocessing.size - model.preprocessing.size)
-    with progress(f"Classifying ({model.name})", len(refs)) as bar:
-        try:
-            for block in infer(network, preprocessing.pixels, refs):
-                if not np.isfinite(block).all():
-                    raise PlacesbuildError(f"{model.name} gives scores that are not finite.")
-                bar.update(len(block))
-                yield block
-        except UnreadableImage as error:
-            raise PlacesbuildError(f"An image that was whole when measured cannot be read now ({error}).") from error
+    with progress(f"Classifying ({model.name})", len(photos)) as bar, reading_again():
+        for block in infer(network, preprocessing.pixels, photos.refs()):
+            if not np.isfinite(block).all():
+                raise PlacesbuildError(f"{model.name} gives scores that are not finite.")
+            bar.update(len(block))
+            yield block

@@ -1,6 +1,6 @@
 """Features under which the copies of a photograph lie close together."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -21,11 +21,11 @@ class CopyFeatures:
     name = "copies"
     identity = f"{MODEL}; middle layer; grey content at {SIDE} px; four turns; 1"
 
-    def extract(self, refs: Sequence[ImageRef]) -> Iterator[Features]:
+    def extract(self, refs: Iterable[ImageRef]) -> Iterator[Features]:
         return self._runner(refs)
 
     @cached_property
-    def _runner(self) -> Callable[[Sequence[ImageRef]], Iterator[Features]]:
+    def _runner(self) -> Callable[[Iterable[ImageRef]], Iterator[Features]]:
         from placesbuild.learn.copy_network import CopyNetwork
         from placesbuild.learn.inference import Runner
         from placesbuild.learn.models import load_model

@@ -1,7 +1,7 @@
 """The features of a MODEL argument."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -64,11 +64,11 @@ class ModelFeatures:
                 load_model(self.model)
                 shelf.put([(key, b"")])
 
-    def extract(self, refs: Sequence[ImageRef]) -> Iterator[Features]:
+    def extract(self, refs: Iterable[ImageRef]) -> Iterator[Features]:
         return self._runner(refs)
 
     @cached_property
-    def _runner(self) -> Callable[[Sequence[ImageRef]], Iterator[Features]]:
+    def _runner(self) -> Callable[[Iterable[ImageRef]], Iterator[Features]]:
         from placesbuild.learn.inference import Runner
         from placesbuild.learn.models import LastHiddenLayer, load_model, load_timm_model
 

@@ -1,6 +1,6 @@
 """An image-text model from Hugging Face, such as SigLIP or CLIP: pictures and sentences as comparable vectors."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,11 +35,11 @@ class ImageTextFeatures:
         stamps = "".join(f"; {file}:{file.stat().st_mtime_ns}" for file in files)
         return f"{self.model}{stamps}; image-text; stretched to a square 1"
 
-    def extract(self, refs: Sequence[ImageRef]) -> Iterator[Features]:
+    def extract(self, refs: Iterable[ImageRef]) -> Iterator[Features]:
         return self._runner(refs)
 
     @cached_property
-    def _runner(self) -> Callable[[Sequence[ImageRef]], Iterator[Features]]:
+    def _runner(self) -> Callable[[Iterable[ImageRef]], Iterator[Features]]:
         from placesbuild.learn.image_text_towers import image_tower
         from placesbuild.learn.inference import Runner
 

@@ -1,7 +1,8 @@
 """Running a network over many images, on the GPU where there is one."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 
 import numpy as np
 import torch
@@ -35,14 +36,17 @@ class Runner:
         self._prepare, self._cpu_batch = prepare, cpu_batch
         self._streamlined = False
 
-    def __call__(self, refs: Sequence[ImageRef]) -> Iterator[NDArray[np.float32]]:
+    def __call__(self, refs: Iterable[ImageRef]) -> Iterator[NDArray[np.float32]]:
         """Yield the network's outputs in order."""
         threads, on_cpu = torch.get_num_threads(), self._device.type == "cpu"
+        rest = iter(refs)
+        first = list(islice(rest, _WORTH_STREAMLINING))
+        refs = chain(first, rest)
         try:
             # Each core decodes its own batch, and on the CPU runs it too, which beats splitting each layer.
             torch.set_num_threads(1)
-            if len(refs) >= _WORTH_STREAMLINING and not self._streamlined:
-                example = _as_input(_pixels(self._prepare, refs[:2]).to(self._device))
+            if len(first) == _WORTH_STREAMLINING and not self._streamlined:
+                example = _as_input(_pixels(self._prepare, first[:2]).to(self._device))
                 self._network = streamlined(self._network, example, self._cpu_batch, pack=on_cpu)
                 self._streamlined = True
             if on_cpu:
@@ -55,12 +59,12 @@ class Runner:
             torch.set_num_threads(threads)
 
 
-def infer(network: torch.nn.Module, prepare: Prepare, refs: Sequence[ImageRef]) -> Iterator[NDArray[np.float32]]:
+def infer(network: torch.nn.Module, prepare: Prepare, refs: Iterable[ImageRef]) -> Iterator[NDArray[np.float32]]:
     return Runner(network, prepare)(refs)
 
 
 def _on_cores(
-    network: torch.nn.Module, prepare: Prepare, refs: Sequence[ImageRef], size: int
+    network: torch.nn.Module, prepare: Prepare, refs: Iterable[ImageRef], size: int
 ) -> Iterator[NDArray[np.float32]]:
     def forward(batch: list[ImageRef]) -> NDArray[np.float32]:
         torch.set_num_threads(1)  # Each thread has its own setting.
@@ -71,7 +75,7 @@ def _on_cores(
 
 
 def in_half_precision(
-    network: torch.nn.Module, prepare: Prepare, refs: Sequence[ImageRef], device: torch.device, half: torch.dtype
+    network: torch.nn.Module, prepare: Prepare, refs: Iterable[ImageRef], device: torch.device, half: torch.dtype
 ) -> Iterator[NDArray[np.float32]]:
     """The GPU's loop. Threads decode ahead into pinned memory, and pixels cross the bus as bytes."""
     decoded = parallel_map(
@@ -89,7 +93,7 @@ def in_half_precision(
         yield _as_array(running)
 
 
-def _pixels(prepare: Prepare, refs: Sequence[ImageRef], pinned: bool = False) -> torch.Tensor:
+def _pixels(prepare: Prepare, refs: Iterable[ImageRef], pinned: bool = False) -> torch.Tensor:
     images = [prepare(ref.read()) for ref in refs]
     pixels = torch.empty((len(images), *images[0].shape), dtype=torch.uint8, pin_memory=pinned)
     np.stack(images, out=pixels.numpy())

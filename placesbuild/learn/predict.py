@@ -11,6 +11,7 @@ import numpy as np
 from placesbuild.errors import PlacesbuildError, UsageError
 from placesbuild.formats.dataset import Sample
 from placesbuild.formats.layout import may_be_image, scan
+from placesbuild.formats.photos import list_photos
 from placesbuild.formats.survey import survey
 from placesbuild.imaging.refs import FileRef
 from placesbuild.learn.classifier import check_crops, probabilities, require_classes
@@ -44,15 +45,16 @@ def predict(
     files = list(dict.fromkeys(chain.from_iterable(map(_files, paths))))
     model = load_model(run)
     require_classes(model)
-    found = survey(Sample(FileRef(os.path.abspath(file)), file, "") for file in files)
+    found = survey(list_photos(Sample(FileRef(os.path.abspath(file)), file, "") for file in files))
     if not found.photos:
         raise PlacesbuildError(f"There is no readable image in {', '.join(map(str, paths[:3]))}.")
-    rows = chain.from_iterable(probabilities(model, [photo.ref for photo in found.photos], crops))
+    rows = chain.from_iterable(probabilities(model, found.photos, crops))
     guesses = {
-        photo.sample.origin: [Guess(model.classes[n], float(row[n])) for n in np.argsort(-row, kind="stable")[:top]]
+        photo.origin: [Guess(model.classes[n], float(row[n])) for n in np.argsort(-row, kind="stable")[:top]]
         for photo, row in zip(found.photos, rows, strict=True)
     }
-    return Predictions(model.name, guesses, {sample.origin: reason for sample, reason in found.unreadable})
+    unreadable = {photo.origin: reason for photo, reason in zip(found.unreadable, found.reasons, strict=True)}
+    return Predictions(model.name, guesses, unreadable)
 
 
 def _files(path: Path) -> Iterator[str]:

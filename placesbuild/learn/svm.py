@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from placesbuild.learn.features import Features
 from placesbuild.progress import progress
+from placesbuild.strata import Rows
 
 Array = Any
 """A NumPy array or a torch tensor."""
-Rows = NDArray[np.int64]
 
 TOLERANCE = 1e-3
 """The solver stops once the duality gap proves the objective to be within this share of its minimum."""
@@ -29,7 +29,8 @@ _WHITENED_DIRECTIONS = 96
 _WHITENING_SAMPLE = 2048  # rows
 _BLOCK_ROWS = 2048
 _GPU_BLOCK_ROWS = 32768
-_LARGEST_COPY = 2**30  # bytes
+_LARGEST_COPY = _LARGEST_STATE = 2**30  # bytes
+_STATE_BYTES = 9  # for each row and class: the slack, its change and the sign
 # Multiplications in one product. Below this the fit is over before torch would have loaded.
 _WORTH_A_GPU = 2e9
 _TINY = 1e-30
@@ -49,7 +50,8 @@ class LinearSvm:
         return np.concatenate([features[some] @ self.weights + self.bias for some in _split(rows, _BLOCK_ROWS)])
 
     def predict(self, features: Features, rows: Rows | None = None) -> NDArray[np.int64]:
-        return np.asarray(self.scores(features, rows).argmax(axis=1))
+        rows = np.arange(len(features)) if rows is None else rows
+        return np.concatenate([self.scores(features, some).argmax(axis=1) for some in _split(rows, _BLOCK_ROWS)])
 
 
 def fit_svm(
@@ -72,10 +74,19 @@ def fit_svm(
         from placesbuild.learn.inference import best_device
 
         device = None if best_device().type == "cpu" else str(best_device())
-    problem = _Problem(features, rows, labels, c, device)
+    # The classes are independent, so millions of rows take them a few at a time.
+    groups = _split(np.arange(labels.max() + 1), max(1, _LARGEST_STATE // (_STATE_BYTES * len(rows))))
+    parts, steps = zip(*(_fit(features, rows, labels, classes, c, device) for classes in groups), strict=True)
+    weights = np.hstack(parts)
+    return LinearSvm(weights[:-1], weights[-1], max(steps))
+
+
+def _fit(
+    features: Features, rows: Rows, labels: Rows, classes: Rows, c: float, device: str | None
+) -> tuple[Features, int]:
+    problem = _Problem(features, rows, labels, classes, c, device)
     solution, steps = _minimise(problem, _Whitening(features, rows, problem))
-    weights = np.asarray(solution.cpu() if device else solution)
-    return LinearSvm(weights[:-1], weights[-1], steps)
+    return np.asarray(solution.cpu() if device else solution), steps
 
 
 def _split(rows: Rows, size: int) -> list[Rows]:
@@ -85,9 +96,10 @@ def _split(rows: Rows, size: int) -> list[Rows]:
 class _Problem:
     """The training rows, in blocks, and each row's slack at the current weights. The bias is the last weight."""
 
-    def __init__(self, features: Features, rows: Rows, labels: NDArray[np.int64], c: float, device: str | None) -> None:
+    def __init__(
+        self, features: Features, rows: Rows, labels: Rows, classes: Rows, c: float, device: str | None
+    ) -> None:
         self.c, self.size, self._features, self._device = c, len(rows), features, device
-        classes = np.arange(labels.max() + 1)
         self.shape = (features.shape[1] + 1, len(classes))
         self.xp: Any = np
         room, block_rows = _LARGEST_COPY, _BLOCK_ROWS
@@ -96,8 +108,8 @@ class _Problem:
 
             self.xp = torch
             if device.startswith("cuda"):
-                # The slack, its change and the signs stay on the GPU; the features get half of what is left.
-                room = (torch.cuda.mem_get_info(device)[0] - 9 * len(rows) * len(classes)) // 2
+                # The state stays on the GPU; the features get half of what is left.
+                room = (torch.cuda.mem_get_info(device)[0] - _STATE_BYTES * len(rows) * len(classes)) // 2
                 block_rows = _GPU_BLOCK_ROWS
         self._rows = _split(rows, block_rows)
         kept = max(0, room // (4 * features.shape[1] * block_rows))

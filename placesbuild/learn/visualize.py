@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +10,14 @@ from numpy.typing import NDArray
 
 from placesbuild.errors import PlacesbuildError, UsageError
 from placesbuild.files import NOT_IN_JSON
-from placesbuild.formats.dataset import Dataset, Sample
+from placesbuild.formats.photos import Photo, Photos, list_photos
 from placesbuild.formats.readers import open_datasets
-from placesbuild.formats.survey import Photo, survey
+from placesbuild.formats.survey import survey
 from placesbuild.learn.defaults import VISUALIZED_IMAGES, VISUALIZED_UNITS
 from placesbuild.learn.models import Model, load_model
 from placesbuild.learn.training.pack import Pixels, pack
 from placesbuild.learn.units import Floats, activation_map, choose_layers, first_filters, unit_responses
+from placesbuild.strata import first_of_each, places, random_places
 
 _MOST_IN_MEAN = 100
 _TOP_SHOWN = 5
@@ -80,8 +80,8 @@ def visualize(
         usual = ", ".join(choose_layers(models[0]))
         raise UsageError(f"There is no layer called {unknown[0]}; those of {models[0].name} include {usual}.")
     random = np.random.default_rng(seed)
-    drawn = islice(_in_turn([_shuffled(dataset, random) for dataset in opened]), images)
-    photos = list({photo.measurement.digest: photo for photo in survey(drawn).photos}.values())
+    drawn = survey(_in_turn(list_photos(*(dataset.samples() for dataset in opened)), random)[:images]).photos
+    photos = drawn[first_of_each(drawn.fingerprints)]
     if not photos:
         raise PlacesbuildError(f"None of the images of {opened[0].path} can be read.")
     # The mean of most of the images would look the same for every unit.
@@ -90,34 +90,28 @@ def visualize(
     return Visualization([dataset.name for dataset in opened], len(photos), in_mean, views)
 
 
-def _shuffled(dataset: Dataset, random: np.random.Generator) -> list[Sample]:
-    by_class: dict[str, list[Sample]] = defaultdict(list)
-    for sample in dataset.samples():
-        by_class[sample.category].append(sample)
-    classes = [[some[n] for n in random.permutation(len(some))] for some in by_class.values()]
-    return _in_turn([classes[n] for n in random.permutation(len(classes))])
+def _in_turn(photos: Photos, random: np.random.Generator) -> Photos:
+    """Shuffled so that the datasets take turns, and within each its classes do."""
+    count = len(photos.category_names)
+    within_class = random_places(photos.datasets.astype(np.int64) * count + photos.categories, random)
+    photos = photos[np.lexsort((random.permutation(count)[photos.categories], within_class))]
+    return photos[np.lexsort((photos.datasets, places(photos.datasets)))]
 
 
-def _in_turn(lists: list[list[Sample]]) -> list[Sample]:
-    return [sample for sample in chain.from_iterable(zip_longest(*lists)) if sample is not None]
-
-
-def _view(model: Model, photos: list[Photo], names: Sequence[str], units: int, in_mean: int) -> ModelView:
-    responses = unit_responses(model, choose_layers(model, names), [photo.ref for photo in photos])
+def _view(model: Model, photos: Photos, names: Sequence[str], units: int, in_mean: int) -> ModelView:
+    responses = unit_responses(model, choose_layers(model, names), list(photos.refs()))
     ranked = {
         (layer, int(unit)): np.argsort(-values[:, unit], kind="stable")[: max(in_mean, _TOP_SHOWN)]
         for layer, values in responses.items()
         for unit in _spread_units(values, units)
     }
-    needed = sorted({int(row) for rows in ranked.values() for row in rows})
+    needed = np.unique(np.concatenate([np.empty(0, np.int64), *ranked.values()]))
     shape = (len(needed), _PREVIEW_SIDE, _PREVIEW_SIDE, len(model.preprocessing.mean))
-    previews = pack([photos[n] for n in needed], Pixels(replace(model.preprocessing, size=_PREVIEW_SIDE))).reshape(
-        shape
-    )
+    previews = pack(photos[needed], Pixels(replace(model.preprocessing, size=_PREVIEW_SIDE))).reshape(shape)
     layers: dict[str, list[Unit]] = defaultdict(list)
     for (layer, number), rows in ranked.items():
         best = previews[np.searchsorted(needed, rows)]
-        origins = [photos[row].sample.origin for row in rows[:_TOP_SHOWN]]
+        origins = [photo.origin for photo in photos[rows[:_TOP_SHOWN]]]
         layers[layer].append(Unit(number, origins, best[:in_mean].mean(0, np.float32), best[:_TOP_SHOWN]))
     maps = [_class_map(model, photo) for photo in photos[:_MAPS_SHOWN]] if model.classes else []
     return ModelView(model.name, dict(layers), maps, first_filters(model))
@@ -132,4 +126,4 @@ def _spread_units(responses: Floats, count: int) -> NDArray[np.intp]:
 def _class_map(model: Model, photo: Photo) -> ClassMap:
     pixels = model.preprocessing.pixels(photo.ref.read())
     best, probability, evidence = activation_map(model, pixels)
-    return ClassMap(photo.sample.origin, photo.sample.category, model.classes[best], probability, pixels, evidence)
+    return ClassMap(photo.origin, photo.category, model.classes[best], probability, pixels, evidence)

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from placesbuild.formats.dataset import TEST, TRAIN, VAL
 from placesbuild.release.rule import Rule, count_of
 from placesbuild.workspace.assignments import UNASSIGNED, Ids, Images, Kept, Splits
-
-TRAIN, VAL, TEST = range(3)
 
 
 class Shortfall(NamedTuple):

@@ -57,8 +57,7 @@ def sections(result: Audit, out: Path) -> list[Section]:
             caption = f"{len(strips):,} of {len(numbered):,} groups, best copy first; copies.csv lists all."
             page.append(Section(title, [Gallery(strips, caption)]))
     if problems:
-        # Small files come last: a dataset may have nothing else, and they would crowd out the real faults.
-        shown = sorted(problems, key=lambda row: row[-1] == "too small")[:_PROBLEMS_SHOWN]
+        shown = problems[:_PROBLEMS_SHOWN]
         caption = f"{len(shown):,} of {len(problems):,}; problems.csv lists all."
         page.append(Section("Unreadable, blank and small files", [Table(problem_header, shown, caption)]))
     return page
@@ -71,11 +70,10 @@ def _cells(file: AuditedFile) -> tuple[str, str, str, str]:
 def _strip(number: int, files: Sequence[AuditedFile]) -> tuple[str, list[Thumbnail]]:
     thumbnails = [
         Thumbnail(
-            photo.ref,
+            file.photo.ref,
             f"{' / '.join(filter(None, (file.dataset, file.split, file.category)))} · {Path(file.origin).name[-40:]}"
-            f" · {photo.measurement.width}×{photo.measurement.height}",
+            f" · {file.photo.measurement.width}×{file.photo.measurement.height}",
         )
         for file in files[:_FILES_SHOWN]
-        if (photo := file.photo)
     ]
     return f"Group {number}" + (f" ({len(files):,} files)" if len(files) > _FILES_SHOWN else ""), thumbnails

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.ticker import PercentFormatter
 
 from placesbuild.files import write_csv
-from placesbuild.learn.evaluate import Evaluation
 from placesbuild.report.page import Block, Gallery, Section, Table, Text, Thumbnail, save_figure
+from placesbuild.study.evaluate import Evaluation
 
 CLASS_HEADER = ("Class", "Images", "Top-1", "Top-5")
 _MOST_NAMED = 40
@@ -77,7 +77,7 @@ def _write_tables(result: Evaluation, columns: list[str], counts: list[list[int]
     write_csv(
         out / "predictions.csv",
         ("origin", "label", "predicted", "confidence", "rank_of_label"),
-        ((a.photo.sample.origin, a.label, a.predicted, round(a.confidence, 6), a.rank) for a in result.answers),
+        ((a.origin, a.label, a.predicted, round(a.confidence, 6), a.rank) for a in result.answers),
     )
 
 

@@ -8,7 +8,7 @@ from placesbuild.imaging.resize import encode_jpeg, shrink
 from placesbuild.reviewing.dealing import Task
 from placesbuild.reviewing.desk import Desk
 from placesbuild.reviewing.overview import overview
-from placesbuild.reviewing.server import Id, Reviewer, body, jpeg, new_app, reply
+from placesbuild.reviewing.server import Id, Signed, body, jpeg, new_app, reply
 from placesbuild.workspace import answers, browsing
 from placesbuild.workspace.reading import stored_images
 
@@ -17,13 +17,9 @@ _PAGE = 60
 _QUERIES_OFFERED = 500
 
 
-class _Signed(BaseModel):
-    reviewer: Reviewer
-
-
-class _Deal(_Signed):
+class _Deal(Signed):
     task: Task
-    scope: list[Id] = []
+    scope: tuple[Id, ...] = ()
 
 
 class _Answers(BaseModel):
@@ -42,7 +38,7 @@ class _Browse(BaseModel):
     after: tuple[Id, Id, Id] = (0, 0, 0)
 
 
-class _Decide(_Signed):
+class _Decide(Signed):
     image: Id
     category: Id
     keep: bool
@@ -52,7 +48,7 @@ class _Undecide(BaseModel):
     answer: Id
 
 
-class _Part(_Signed):
+class _Part(Signed):
     image: Id
     other: Id
     apart: bool
@@ -73,7 +69,7 @@ def review_app(desk: Desk) -> Flask:
 
     @app.post("/api/overview")
     def front_page() -> Response:
-        return reply(overview(desk, body(_Signed).reviewer))
+        return reply(overview(desk, body(Signed).reviewer))
 
     @app.post("/api/deal")
     def deal() -> Response:

@@ -43,8 +43,11 @@ def _tidy_name(typed: str) -> str:
     return name
 
 
-Reviewer = Annotated[str, AfterValidator(_tidy_name)]
 Id = Annotated[int, Field(ge=0, lt=2**53)]
+
+
+class Signed(BaseModel):
+    reviewer: Annotated[str, AfterValidator(_tidy_name)]
 
 
 def new_app(script: str) -> Flask:

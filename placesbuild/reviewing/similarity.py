@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from flask import Flask, Response, abort
-from pydantic import BaseModel
 
 from placesbuild.errors import PlacesbuildError, UsageError
 from placesbuild.imaging.measurement import UnreadableImage
@@ -15,11 +14,11 @@ from placesbuild.imaging.resize import encode_jpeg
 from placesbuild.learn.extractors import EvenView, named_extractors
 from placesbuild.learn.features import embed
 from placesbuild.reviewing.experiment import Experiment, check_folder
-from placesbuild.reviewing.server import Id, Reviewer, body, jpeg, new_app, reply, serve_until
+from placesbuild.reviewing.server import Id, Signed, body, jpeg, new_app, reply, serve_until
 from placesbuild.reviewing.settings import DEFAULT_TRIALS
 from placesbuild.study import human_trials
-from placesbuild.study.diversity import FEWEST_IMAGES, check_trial, view_of
-from placesbuild.study.gather import Gathered, gather
+from placesbuild.study.diversity import prepare_trials
+from placesbuild.study.gather import Gathered
 from placesbuild.study.human_trials import HUMAN, HumanDiversity
 from placesbuild.study.settings import DEFAULT_JUDGES, DEFAULT_PAIRS, Colour
 
@@ -27,11 +26,7 @@ _MOST_TRIALS = 1000
 _SIDE = 224  # pixels
 
 
-class _Signed(BaseModel):
-    reviewer: Reviewer
-
-
-class _Pick(_Signed):
+class _Pick(Signed):
     experiment: str
     trial: Id
     pick: Id | None
@@ -63,16 +58,7 @@ def judge_by_hand(
     out = Path(out)
     design: dict[str, object] = {"--pairs": pairs, "--trials": trials, "--seed": seed, "--colour": colour}
     check_folder(out, design)
-    check_trial(models, pairs)
-    gathered = gather(
-        datasets,
-        least=FEWEST_IMAGES,
-        category_map=category_map,
-        per_category=per_category,
-        hash_only=hash_only,
-        seed=seed,
-    )
-    view = view_of(gathered, colour)
+    gathered, view = prepare_trials(datasets, models, pairs, category_map, per_category, colour, hash_only, seed)
     features = {name: embed(gathered.photos, one) for name, one in named_extractors(models, view).items()}
     design["images"] = [gathered.inputs[name].digest for name in gathered.datasets]
     experiment = Experiment(
@@ -127,7 +113,7 @@ def _app(
                 "experiment": name,
                 "categories": [trial.category for trial in experiment.trials],
                 "pairs": len(experiment.trials[0].pairs),
-                "answered": list(experiment.picks().get(body(_Signed).reviewer, ())),
+                "answered": list(experiment.picks().get(body(Signed).reviewer, ())),
             }
         )
 

@@ -6,26 +6,29 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
 
+import numpy as np
+
 from placesbuild.curate.grouping import group_copies
 from placesbuild.files import NOT_IN_JSON
 from placesbuild.formats.dataset import SPLITS
 from placesbuild.formats.matching import load_map
+from placesbuild.formats.photos import Photo, Photos, list_photos
 from placesbuild.formats.readers import open_datasets
-from placesbuild.formats.survey import Photo, survey
+from placesbuild.formats.survey import survey
 from placesbuild.imaging.measurement import DEFAULT_MIN_SIZE
 from placesbuild.workspace.rules import TOO_SMALL, quality
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class AuditedFile:
     dataset: str
     origin: str
     category: str
     split: str | None
-    photo: Photo | None = field(metadata=NOT_IN_JSON, repr=False)
+    photo: Photo = field(metadata=NOT_IN_JSON, repr=False)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Problem:
     file: AuditedFile
     reason: str
@@ -64,6 +67,7 @@ class Audit:
     leaks: int
     """Photographs in more than one split or more than one dataset."""
     problems: list[Problem]
+    """Small files last: a dataset may have nothing else, and they would crowd out the real faults."""
     groups: list[CopyGroup]
     """Leaks first, then conflicts."""
 
@@ -77,36 +81,37 @@ def audit(
 ) -> Audit:
     """Find unreadable, small and blank files, copies, conflicting labels, and leaks."""
     label = load_map(category_map).key
-    problems: list[Problem] = []
-    usable: list[tuple[AuditedFile, Photo]] = []
-    counts: dict[str, Counter[str]] = {}
-    for dataset in open_datasets(datasets):
-        found = survey(dataset.samples(), warn=False)
-        count = counts[dataset.name] = Counter(files=len(found.photos) + len(found.unreadable))
-        for sample, reason in found.unreadable:
-            problems.append(
-                Problem(AuditedFile(dataset.name, sample.origin, sample.category, sample.split, None), reason)
-            )
-            count["unreadable"] += 1
-        for photo in found.photos:
-            file = AuditedFile(dataset.name, photo.sample.origin, photo.sample.category, photo.sample.split, photo)
-            if photo.measurement.smaller_than(min_size):
-                problems.append(Problem(file, TOO_SMALL))
-                count["small"] += 1
-            if photo.measurement.blank:
-                problems.append(Problem(file, "blank"))
-                count["blank"] += 1
-            else:
-                usable.append((file, photo))
+    opened = open_datasets(datasets)
+    dataset_names = [dataset.name for dataset in opened]
+    listed = list_photos(*(dataset.samples() for dataset in opened))
+    photos, unreadable, reasons = survey(listed, warn=False)
+    small, blank, usable = photos[photos.shorter_sides < min_size], photos[photos.blank], photos[~photos.blank]
 
-    members: dict[int, list[tuple[AuditedFile, Photo]]] = defaultdict(list)
-    leaders = group_copies([photo for _, photo in usable], hash_only=hash_only)
-    for leader, entry in zip(leaders.tolist(), usable, strict=True):
-        members[leader].append(entry)
+    def files_of(some: Photos) -> list[AuditedFile]:
+        homes = (dataset_names[number] for number in some.datasets)
+        return [AuditedFile(home, *photo[1:4], photo) for home, photo in zip(homes, some, strict=True)]
+
+    kinds = {"files": listed, "unreadable": unreadable, "small": small, "blank": blank}
+    counts = {
+        name: Counter({kind: int((some.datasets == number).sum()) for kind, some in kinds.items()})
+        for number, name in enumerate(dataset_names)
+    }
+    problems = [
+        *map(Problem, files_of(unreadable), reasons),
+        *(Problem(file, "blank") for file in files_of(blank)),
+        *(Problem(file, TOO_SMALL) for file in files_of(small)),
+    ]
+
+    leaders = group_copies(usable, hash_only=hash_only)
+    copied = np.bincount(leaders)[leaders] > 1
+    members: dict[int, list[AuditedFile]] = defaultdict(list)
+    for leader, file in zip(leaders[copied].tolist(), files_of(usable[copied]), strict=True):
+        members[leader].append(file)
+
     groups = []
     shared = {name: {other: 0 for other in counts if other != name} for name in counts}
-    for entries in (entries for entries in members.values() if len(entries) > 1):
-        files = [file for file, _ in sorted(entries, key=lambda entry: quality(entry[1].measurement))]
+    for files in members.values():
+        files.sort(key=lambda file: quality(file.photo.measurement))
         names = {file.dataset for file in files}
         within = {name: [file for file in files if file.dataset == name] for name in names}
         conflicts = {name: len({label(file.category) for file in own}) > 1 for name, own in within.items()}

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from placesbuild import manifests
 from placesbuild.categories import category_key
 from placesbuild.errors import PlacesbuildError
-from placesbuild.formats.dataset import Sample
+from placesbuild.formats.dataset import NO_SPLIT, SPLITS, Sample
 from placesbuild.formats.layout import inside, may_be_image, scan
+from placesbuild.formats.photos import Photos, list_photos
 from placesbuild.formats.places_lists import folder_category
 from placesbuild.formats.readers import open_dataset
 from placesbuild.imaging.refs import FileRef
@@ -65,18 +66,26 @@ def benchmark_called(folder: str) -> Benchmark | None:
     return next((one for one in shipped if category_key(folder) in map(category_key, one.folders)), None)
 
 
-def read_partitions(path: Path, benchmark: Benchmark | None) -> list[list[Sample]]:
-    """The samples of each official partition; most datasets have one."""
+def read_partitions(path: Path, benchmark: Benchmark | None) -> tuple[Photos, NDArray[np.uint8]]:
+    """The photos, and for each official partition the split of each one listed. Most datasets have one partition."""
     pattern = benchmark.partitions if benchmark else None
     lists = sorted([*path.glob(pattern), *path.glob(f"*/{pattern}")]) if pattern else []
-    if benchmark and benchmark.layout == "file names" and (path / "JPEGImages").is_dir():
-        partitions = [_named_by_file(path / "JPEGImages")]
-    elif lists:
-        partitions = [_partition(training, path) for training in lists]
+    if lists:
+        partitions = [{one.origin: one for one in _partition(training, path)} for training in lists]
+        samples = {origin: one for partition in partitions for origin, one in partition.items()}
+        photos = list_photos(samples.values())
+        splits = np.array(
+            [[SPLITS.index(str(own[key].split)) if key in own else NO_SPLIT for key in samples] for own in partitions],
+            np.uint8,
+        )
     else:
-        partitions = [list(open_dataset(path).samples())]
+        by_file = benchmark and benchmark.layout == "file names" and (path / "JPEGImages").is_dir()
+        photos = list_photos(_named_by_file(path / "JPEGImages") if by_file else open_dataset(path).samples())
+        splits = photos.splits[None]
     ignored = set(map(category_key, benchmark.ignore if benchmark else ()))
-    return [[one for one in samples if category_key(one.category) not in ignored] for samples in partitions]
+    return photos[
+        photos.labels({name: 0 for name in photos.category_names if category_key(name) in ignored}) < 0
+    ], splits
 
 
 def _partition(training: Path, path: Path) -> list[Sample]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -13,12 +13,12 @@ import numpy as np
 from placesbuild.errors import TooFewImages, UsageError
 from placesbuild.estimates import Estimate
 from placesbuild.formats.matching import some_of
+from placesbuild.formats.photos import Photos, list_photos
 from placesbuild.formats.readers import open_dataset
-from placesbuild.formats.survey import Photo, survey
 from placesbuild.learn.extractors import EvenView, named_extractors
 from placesbuild.learn.features import Features, embed, unit_rows
-from placesbuild.learn.svm import Rows
 from placesbuild.progress import progress
+from placesbuild.strata import Rows, rows_by_key
 from placesbuild.study.diversity import FEWEST_IMAGES, check_trial
 from placesbuild.study.evening import even_view
 from placesbuild.study.gather import Input, digest_of, draw
@@ -27,7 +27,7 @@ from placesbuild.study.settings import DEFAULT_JUDGES, DEFAULT_PAIRS, Colour, Or
 from placesbuild.study.spread import SPREAD_SAMPLE, coverage
 from placesbuild.study.trials import Trial, Wins, contest, mean_wins
 from placesbuild.workspace.catalogue import open_workspace
-from placesbuild.workspace.finders import finds
+from placesbuild.workspace.finders import Find, finds
 
 ALL_ADJECTIVES = "(all adjectives)"
 NOT_SEARCHED = "(lists and added files)"
@@ -90,17 +90,18 @@ def measure_contributions(
     """Compare each category with and without the images that an adjective, or a source, brought."""
     if by not in BASELINES or (per_category is not None and per_category < 2 * FEWEST_IMAGES):
         raise UsageError(f"--by is source or adjective, and needs a --per-category of {2 * FEWEST_IMAGES} or more.")
-    finders: dict[tuple[bytes, str], set[str]] = defaultdict(set)
     with open_workspace(workspace) as opened:
-        for find in finds(opened):
-            finders[find.digest, find.category].add(getattr(find, by))
-    check_trial(models, pairs)
-    dataset, random = open_dataset(workspace), np.random.default_rng(seed)
-    samples = defaultdict(list)
-    for sample in dataset.samples():
-        samples[sample.category].append(sample)
-    photos = survey(one for some in samples.values() for one in draw(some, per_category, random)).photos
-    candidates = list(_additions(photos, finders, by))
+        check_trial(models, pairs)
+        dataset = open_dataset(workspace)
+        photos = list_photos(dataset.samples())
+        classes, labels = photos.category_names, photos.categories.astype(np.int64)
+        photos = draw(photos, labels, per_category, seed)
+        labels = labels[photos.positions]
+        candidates = [
+            addition
+            for category, rows in zip(classes, rows_by_key(labels, len(classes)), strict=True)
+            for addition in _additions(rows, photos[rows], finds(opened, category), by)
+        ]
     additions = [one for one in candidates if min(len(one.baseline), len(one.new)) >= FEWEST_IMAGES]
     if not additions:
         raise TooFewImages(
@@ -122,7 +123,7 @@ def measure_contributions(
         for name, extractor in named_extractors(models, view).items()
     }
     order = sorted(sizes, key=lambda part: -fmean(judge.diversity[part].value for judge in judges.values()))
-    digest = digest_of((photo.sample.category, photo) for photo in photos)
+    digest = digest_of(photos, labels, classes)
     return Contributions(
         by=by,
         baseline=BASELINES[by],
@@ -149,27 +150,28 @@ def gain(baseline: Features, new: Features, pairs: int) -> Wins:
     return Wins(trial.chance, influence.T @ influence, min(len(baseline), len(new)))
 
 
-def _additions(
-    photos: Sequence[Photo], finders: Mapping[tuple[bytes, str], set[str]], by: Origin
-) -> Iterator[_Addition]:
-    found: dict[str, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
-    for row, (sample, image) in enumerate(photos):
-        for part in finders.get((image.digest, sample.category), {NOT_SEARCHED} if by == "source" else ()):
-            found[sample.category][part].add(row)
-    for parts in found.values():
-        bare = parts.pop("", set())
-        if by == "adjective" and len(parts) > 1:
-            parts[ALL_ADJECTIVES] = set().union(*parts.values())
-        for part, rows in sorted(parts.items()):
-            baseline = bare if by == "adjective" else set().union(*(parts[one] for one in parts if one != part))
-            yield _Addition(part, np.array(sorted(baseline), np.int64), np.array(sorted(rows - baseline), np.int64))
+def _additions(rows: Rows, photos: Photos, found: Iterable[Find], by: Origin) -> Iterator[_Addition]:
+    """Of one category, whose photos are at those rows."""
+    finders = defaultdict(set)
+    for find in found:
+        finders[find.digest].add(getattr(find, by))
+    parts = defaultdict(set)
+    for row, digest in zip(rows.tolist(), photos.digests(), strict=True):
+        for part in finders.get(digest, {NOT_SEARCHED} if by == "source" else ()):
+            parts[part].add(row)
+    bare = parts.pop("", set())
+    if by == "adjective" and len(parts) > 1:
+        parts[ALL_ADJECTIVES] = set().union(*parts.values())
+    for part, own in sorted(parts.items()):
+        baseline = bare if by == "adjective" else set().union(*(parts[one] for one in parts if one != part))
+        yield _Addition(part, np.array(sorted(baseline), np.int64), np.array(sorted(own - baseline), np.int64))
 
 
-def _by_part(photos: Sequence[Photo], additions: Sequence[_Addition]) -> list[list[Photo]]:
-    parts: dict[str, list[Photo]] = defaultdict(list)
+def _by_part(photos: Photos, additions: Sequence[_Addition]) -> list[Photos]:
+    parts = defaultdict(list)
     for one in additions:
-        parts[one.part] += [photos[row] for row in one.new]
-    return list(parts.values())
+        parts[one.part].append(one.new)
+    return [photos[np.concatenate(rows)] for rows in parts.values()]
 
 
 def _judge(features: Features, additions: Sequence[_Addition], pairs: int, seed: int, identity: str) -> Gains:

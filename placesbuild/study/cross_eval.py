@@ -159,7 +159,7 @@ def cross_eval(
         name_that_dataset=name_that_dataset(gathered, list(equal), learner, repeats, seed),
         categories=by_category(outcomes, list(equal), gathered.photos),
         overlap=len(gathered.overlap),
-        overlap_between_splits={name: len(groups) for name, groups in gathered.split_overlap.items()},
+        overlap_between_splits=gathered.split_overlap,
         keep_overlap=keep_overlap,
         equal_size=equal,
         testing={name: _testing(plan, name, list(equal)) for name in gathered.datasets},

@@ -11,10 +11,12 @@ import numpy as np
 from placesbuild.errors import UsageError
 from placesbuild.estimates import Estimate
 from placesbuild.files import NOT_IN_JSON
+from placesbuild.formats.photos import Photos
 from placesbuild.imaging.refs import ImageRef
 from placesbuild.learn.extractors import EvenView, ModelFeatures, named_extractors
-from placesbuild.learn.features import Features, embed, unit_rows
+from placesbuild.learn.features import Features, cache_features, embed, unit_rows
 from placesbuild.progress import progress
+from placesbuild.strata import rows_by_key
 from placesbuild.study.evening import even_view
 from placesbuild.study.findings import Finding, compare
 from placesbuild.study.gather import Gathered, Input, gather
@@ -91,16 +93,7 @@ def measure_diversity(
     seed: int = 0,
 ) -> Diversity:
     """Compare two or more datasets within each category that they share. A trial shows `pairs` pairs of each."""
-    check_trial(models, pairs)
-    gathered = gather(
-        datasets,
-        least=FEWEST_IMAGES,
-        category_map=category_map,
-        per_category=per_category,
-        hash_only=hash_only,
-        seed=seed,
-    )
-    view = view_of(gathered, colour)
+    gathered, view = prepare_trials(datasets, models, pairs, category_map, per_category, colour, hash_only, seed)
     judges, overall = {}, {}
     for name, extractor in named_extractors(models, view).items():
         judges[name], overall[name] = _judge(gathered, extractor, pairs, seed)
@@ -126,12 +119,28 @@ def check_trial(models: Sequence[str], pairs: int) -> None:
     named_extractors(models)
 
 
-def view_of(gathered: Gathered, colour: Colour = "auto") -> EvenView:
-    """How judges see these datasets: `embed(gathered.photos, ModelFeatures(model, view))` gives their features."""
-    return even_view(
-        [[photo for one in gathered.categories for photo in gathered.of(name, one)] for name in gathered.datasets],
-        colour,
+def prepare_trials(
+    datasets: Sequence[Path | str],
+    models: Sequence[str],
+    pairs: int,
+    category_map: Path | str | None,
+    per_category: int | None,
+    colour: Colour,
+    hash_only: bool,
+    seed: int,
+) -> tuple[Gathered, EvenView]:
+    """The photographs that judges see, whether models or people, and how they see them."""
+    check_trial(models, pairs)
+    gathered = gather(
+        datasets,
+        least=FEWEST_IMAGES,
+        category_map=category_map,
+        per_category=per_category,
+        hash_only=hash_only,
+        seed=seed,
     )
+    photos = gathered.photos
+    return gathered, even_view([photos[rows] for rows in rows_by_key(photos.datasets, len(gathered.datasets))], colour)
 
 
 def compare_features(
@@ -160,20 +169,19 @@ def compare_features(
 
 
 def _judge(gathered: Gathered, extractor: ModelFeatures, pairs: int, seed: int) -> tuple[Judgement, Comparison]:
-    features = embed(gathered.photos, extractor)
+    cache_features(gathered.photos, extractor)
     comparisons, examples = {}, {}
     with progress(f"Comparing ({extractor.name})", len(gathered.categories), "categories") as bar:
         for category in gathered.categories:
             random = np.random.default_rng(seed)
             # The cache's rounding leaves lengths that are only nearly 1.
-            vectors = [unit_rows(features[gathered.rows[name, category]]) for name in gathered.datasets]
+            vectors = [unit_rows(embed(gathered.of(name, category), extractor)) for name in gathered.datasets]
             comparisons[category], neighbours = compare_features(vectors, pairs, random)
             for name, some, nearest in zip(gathered.datasets, vectors, neighbours, strict=True):
-                refs = [photo.ref for photo in gathered.of(name, category)]
-                shuffled = random.permutation(len(some))
+                photos, shuffled = gathered.of(name, category), random.permutation(len(some))
                 examples[name, category] = (
-                    _median_pair(refs, some, shuffled, np.roll(shuffled, 1)),
-                    _median_pair(refs, some, np.arange(len(some)), nearest.position),
+                    _median_pair(photos, some, shuffled, np.roll(shuffled, 1)),
+                    _median_pair(photos, some, np.arange(len(some)), nearest.position),
                 )
             bar.update()
     mean = _mean(comparisons)
@@ -186,10 +194,10 @@ def _judge(gathered: Gathered, extractor: ModelFeatures, pairs: int, seed: int) 
     return judgement, mean
 
 
-def _median_pair(refs: list[ImageRef], features: Features, first: np.ndarray, second: np.ndarray) -> Example:
+def _median_pair(photos: Photos, features: Features, first: np.ndarray, second: np.ndarray) -> Example:
     cosines = np.einsum("ij,ij->i", features[first], features[second])
     middle = cosines.argsort()[len(cosines) // 2]
-    return Example(refs[first[middle]], refs[second[middle]], float(cosines[middle]))
+    return Example(photos[int(first[middle])].ref, photos[int(second[middle])].ref, float(cosines[middle]))
 
 
 def _mean(comparisons: Mapping[str, Comparison]) -> Comparison:

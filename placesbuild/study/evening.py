@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from placesbuild.formats.survey import Photo
+from placesbuild.formats.photos import Photos
 from placesbuild.imaging.decoder import decode
 from placesbuild.imaging.measurement import UnreadableImage
 from placesbuild.imaging.refs import ImageRef, read_all
@@ -20,10 +20,9 @@ _SAMPLE = 200
 _GREY_SPREAD = 3  # levels between channels: what JPEG noise can give a grey pixel
 
 
-def even_view(datasets: Sequence[Sequence[Photo]], colour: Colour = "auto") -> EvenView:
+def even_view(datasets: Sequence[Photos], colour: Colour = "auto") -> EvenView:
     """As much detail as the coarsest dataset has, and no colour if the datasets differ in how many are grey."""
-    sides = ([min(photo.measurement.width, photo.measurement.height) for photo in some] for some in datasets)
-    coarsest = min(np.quantile(some, _TOLERATED) for some in sides)
+    coarsest = min(np.quantile(some.shorter_sides, _TOLERATED) for some in datasets)
     # Few steps, so that most comparisons meet features that are already in the cache.
     detail = FINEST_DETAIL
     while detail > max(coarsest * _MOST_ENLARGEMENT, _COARSEST_DETAIL):
@@ -34,9 +33,9 @@ def even_view(datasets: Sequence[Sequence[Photo]], colour: Colour = "auto") -> E
     return EvenView(detail, max(shares) - min(shares) > _TOLERATED)
 
 
-def _grey_share(photos: Sequence[Photo]) -> float:
-    sample = sorted(photos, key=lambda photo: photo.measurement.digest)[:_SAMPLE]
-    return sum(parallel_map(_count_grey, batches((photo.ref for photo in sample), 25), "threads")) / len(sample)
+def _grey_share(photos: Photos) -> float:
+    sample = photos[photos.fingerprints.argsort()[:_SAMPLE]]
+    return sum(parallel_map(_count_grey, batches(sample.refs(), 25), "threads")) / len(sample)
 
 
 def _count_grey(refs: list[ImageRef]) -> int:

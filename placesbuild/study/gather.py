@@ -2,21 +2,23 @@
 
 import hashlib
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from placesbuild.curate.grouping import group_copies
 from placesbuild.errors import PlacesbuildError, UsageError
-from placesbuild.formats.dataset import Dataset, Sample
+from placesbuild.formats.dataset import NO_SPLIT, TEST, VAL
 from placesbuild.formats.matching import load_map, match_categories, some_of
+from placesbuild.formats.photos import Photos, list_photos
 from placesbuild.formats.readers import open_datasets
-from placesbuild.formats.survey import Photo, survey
-from placesbuild.learn.svm import Rows
+from placesbuild.formats.survey import survey
+from placesbuild.strata import Rows, first_of_each, random_places, rows_by_key
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +29,7 @@ class Input:
 
     path: Path
     digest: str
-    """SHA-256 of the images used, with their categories and splits."""
+    """Of the images used, with their categories and splits."""
     images: int
     unreadable: int = 0
     blank: int = 0
@@ -39,21 +41,21 @@ class Input:
 class Gathered:
     datasets: list[str]
     categories: list[str]
-    photos: list[Photo]
+    photos: Photos
     rows: dict[tuple[str, str], Rows]
     """Positions in `photos`, by dataset and category, in the order of the digests."""
-    groups: NDArray[np.int64]
+    groups: Rows
     """For each photo, a number that only its copies share."""
-    overlap: set[int]
+    overlap: Rows
     """The groups found in more than one dataset. Empty unless gathered `across` datasets."""
-    split_overlap: dict[str, set[int]]
-    """For each dataset, the groups found in more than one of its own splits."""
+    split_overlap: dict[str, int]
+    """For each dataset, how many groups are in more than one of its own splits."""
     inputs: dict[str, Input]
     notes: list[str]
     """Sentences on the categories that were left out."""
 
-    def of(self, dataset: str, category: str) -> list[Photo]:
-        return [self.photos[row] for row in self.rows[dataset, category]]
+    def of(self, dataset: str, category: str) -> Photos:
+        return self.photos[self.rows[dataset, category]]
 
 
 def gather(
@@ -76,136 +78,117 @@ def gather(
     if per_category is not None and per_category < least:
         raise UsageError(f"--per-category must be at least {least}.")
     opened = open_datasets(datasets)
-    samples, notes = _shared_samples(opened, category_map)
-    random = np.random.default_rng(seed)
-    photos: list[Photo] = []
-    cells: list[tuple[str, str]] = []
-    groups: list[int] = []
-    unusable = {}
-    for name, by_category in samples.items():
-        chosen = [(category, one) for category, some in by_category.items() for one in draw(some, per_category, random)]
-        category_of = {sample.category: category for category, sample in chosen}
-        found = survey(sample for _, sample in chosen)
-        usable = [photo for photo in found.photos if not photo.measurement.blank]
-        unusable[name] = len(found.unreadable), len(found.photos) - len(usable)
-        if usable and not across:
-            groups += (len(photos) + group_copies(usable, hash_only=hash_only)).tolist()
-        photos += usable
-        cells += [(name, category_of[photo.sample.category]) for photo in usable]
-    if photos and across:
-        groups = group_copies(photos, hash_only=hash_only).tolist()
+    names = [dataset.name for dataset in opened]
+    photos = list_photos(*(dataset.samples() for dataset in opened))
+    shared, numbers, notes = _shared_categories(photos, names, category_map)
 
-    distinct = _distinct(photos, cells, groups)
-    categories = _large_enough(distinct, samples, least, notes)
-    kept = {(name, category): distinct[name, category] for name in samples for category in categories}
-    starts = np.cumsum([0, *map(len, kept.values())])
-    sizes = Counter(cells)
-    inputs = {}
-    for dataset in opened:
-        used = [(category, photos[row]) for category in categories for row in kept[dataset.name, category]]
-        copies = sum(sizes[dataset.name, category] for category in categories) - len(used)
-        inputs[dataset.name] = Input(dataset.path, digest_of(used), len(used), *unusable[dataset.name], copies)
-    places = [(cell[0], group, photo) for cell, group, photo in zip(cells, groups, photos, strict=True) if cell in kept]
+    def cells(some: Photos) -> Rows:
+        return some.datasets.astype(np.int64) * len(shared) + some.labels(numbers)
+
+    def by_dataset(some: Photos) -> list[int]:
+        return list(map(int, np.bincount(some.datasets, minlength=len(names))))
+
+    photos = photos[photos.labels(numbers) >= 0]
+    photos, unreadable, _ = survey(draw(photos, cells(photos), per_category, seed))
+    blank, photos = photos[photos.blank], photos[~photos.blank]
+    groups = np.arange(len(photos))
+    for rows in [groups.copy()] if across else rows_by_key(photos.datasets, len(names)):
+        groups[rows] = rows[group_copies(photos[rows], hash_only=hash_only)]
+
+    distinct = _distinct(photos, cells(photos), groups)
+    sizes = np.bincount(cells(photos[distinct]), minlength=len(names) * len(shared)).reshape(len(names), -1)
+    large = _large_enough(sizes, names, shared, least, notes)
+    categories = [category for category, enough in zip(shared, large, strict=True) if enough]
+    usable = large[photos.labels(numbers)]
+    distinct = distinct[usable[distinct]]
+    kept, homes = photos[distinct], photos.datasets
+
+    inputs, split_overlap = {}, {}
+    for number, dataset in enumerate(opened):
+        used, own = kept[kept.datasets == number], usable & (homes == number)
+        unusable = by_dataset(unreadable)[number], by_dataset(blank)[number]
+        digest = digest_of(used, used.labels(numbers), shared)
+        inputs[dataset.name] = Input(dataset.path, digest, len(used), *unusable, int(own.sum()) - len(used))
+        split_overlap[dataset.name] = len(_in_several(groups[own], photos[own].splits))
+    rows_of_cells = np.split(np.arange(len(kept)), sizes[:, large].cumsum()[:-1])
     return Gathered(
-        datasets=list(samples),
+        datasets=names,
         categories=categories,
-        photos=[photos[row] for rows in kept.values() for row in rows],
-        rows={cell: np.arange(starts[n], starts[n + 1]) for n, cell in enumerate(kept)},
-        groups=np.array([groups[row] for rows in kept.values() for row in rows], np.int64),
-        overlap=_in_several((group, name) for name, group, _ in places),
-        split_overlap={
-            name: _in_several((group, photo.sample.split) for home, group, photo in places if home == name)
-            for name in samples
-        },
+        photos=kept,
+        rows=dict(zip(product(names, categories), rows_of_cells, strict=True)),
+        groups=groups[distinct],
+        overlap=_in_several(groups[usable], homes[usable]),
+        split_overlap=split_overlap,
         inputs=inputs,
         notes=notes,
     )
 
 
-def digest_of(labelled: Iterable[tuple[str, Photo]]) -> str:
-    """Unchanged by moving, renaming or reordering the files."""
-    lines = (f"{photo.measurement.digest.hex()} {photo.sample.split} {label!a}\n" for label, photo in labelled)
-    return hashlib.sha256("".join(sorted(lines)).encode()).hexdigest()
+def digest_of(photos: Photos, labels: Rows, classes: Sequence[str]) -> str:
+    """Unchanged by moving, renaming or reordering the files. `classes` are in sorted order."""
+    digest = hashlib.sha256()
+    for name, rows in zip(classes, rows_by_key(labels, len(classes)), strict=True):
+        if len(rows):
+            splits, images = photos[rows].splits, photos[rows].fingerprints
+            order = np.lexsort((splits, images))
+            digest.update(f"{name!a} {len(rows)}\n".encode() + images[order].astype(">u8").tobytes())
+            digest.update(splits[order].data)
+    return digest.hexdigest()
 
 
-def draw(samples: list[Sample], most: int | None, random: np.random.Generator) -> list[Sample]:
-    """At most that many from each split."""
+def draw(photos: Photos, strata: Rows, most: int | None, seed: int) -> Photos:
+    """At most that many from each split of each stratum."""
     if most is None:
-        return samples
-    taken: Counter[str | None] = Counter()
-    chosen = []
-    for place in random.permutation(len(samples)):
-        taken[samples[place].split] += 1
-        if taken[samples[place].split] <= most:
-            chosen.append(place)
-    return [samples[place] for place in sorted(chosen)]
+        return photos
+    return photos[random_places(strata * (NO_SPLIT + 1) + photos.splits, np.random.default_rng(seed)) < most]
 
 
-def _shared_samples(
-    datasets: Sequence[Dataset], category_map: Path | str | None
-) -> tuple[dict[str, dict[str, list[Sample]]], list[str]]:
-    """Samples by dataset and shared category, and what did not match."""
+def _shared_categories(
+    photos: Photos, datasets: Sequence[str], category_map: Path | str | None
+) -> tuple[list[str], dict[str, int], list[str]]:
+    """Their names, the position among those of each spelling, and sentences on what did not match."""
     names = load_map(category_map)
-    spelled: dict[str, dict[str, list[Sample]]] = {dataset.name: defaultdict(list) for dataset in datasets}
-    for dataset in datasets:
-        for sample in dataset.samples():
-            spelled[dataset.name][sample.category].append(sample)
+    spelled = {name: photos[photos.datasets == number].present_categories() for number, name in enumerate(datasets)}
     matching = match_categories(spelled, names)
     matching.require_shared()
-    shared = {name: {category: list[Sample]() for category in sorted(matching.shared.values())} for name in spelled}
-    for name, by_spelling in spelled.items():
-        for spelling, samples in by_spelling.items():
-            if names.key(spelling) in matching.shared:
-                shared[name][matching.shared[names.key(spelling)]] += samples
+    keys = {key: number for number, key in enumerate(sorted(matching.shared, key=matching.shared.__getitem__))}
+    numbers = {name: keys[key] for name in photos.category_names if (key := names.key(name)) in keys}
     notes = matching.describe()
     for note in notes:
         log.info("%s", note)
-    return shared, notes
+    return sorted(matching.shared.values()), numbers, notes
 
 
-def _distinct(
-    photos: list[Photo], cells: list[tuple[str, str]], groups: list[int]
-) -> Mapping[tuple[str, str], list[int]]:
-    """One copy of each photograph in each cell: one that is held out for testing if any is, and then the largest."""
+def _distinct(photos: Photos, cells: Rows, groups: Rows) -> Rows:
+    """One copy of each photograph in each cell, by cell and then by digest.
 
-    def merit(row: int) -> tuple[bool, bool, int, bytes]:
-        sample, image = photos[row]
-        return sample.split == "test", sample.split == "val", image.width * image.height, image.digest
-
-    best: dict[tuple[tuple[str, str], int], int] = {}
-    for row, place in enumerate(zip(cells, groups, strict=True)):
-        if place not in best or merit(row) > merit(best[place]):
-            best[place] = row
-    distinct = defaultdict(list)
-    for row in sorted(best.values(), key=lambda row: photos[row].measurement.digest):
-        distinct[cells[row]].append(row)
-    return distinct
+    It is one that is held out for testing if any is, and then the largest.
+    """
+    fingerprints, splits = photos.fingerprints, photos.splits
+    best_first = np.lexsort((fingerprints, photos.pixel_counts, splits == VAL, splits == TEST))[::-1]
+    rows = best_first[first_of_each((cells * len(photos) + groups)[best_first])]
+    return rows[np.lexsort((fingerprints[rows], cells[rows]))]
 
 
 def _large_enough(
-    distinct: Mapping[tuple[str, str], list[int]],
-    samples: Mapping[str, Mapping[str, object]],
-    least: int,
-    notes: list[str],
-) -> list[str]:
-    categories, scarce = [], []
-    for category in next(iter(samples.values())):
-        count, name = min((len(distinct[name, category]), name) for name in samples)
-        if count >= least:
-            categories.append(category)
-        else:
-            scarce.append(f"{category} ({count} in {name})")
-    if not categories:
+    sizes: Rows, datasets: Sequence[str], categories: Sequence[str], least: int, notes: list[str]
+) -> NDArray[np.bool_]:
+    """For each category, from the datasets × categories table of distinct photographs."""
+    large: NDArray[np.bool_] = sizes.min(axis=0) >= least
+    poorest = zip(categories, sizes.min(axis=0).tolist(), sizes.argmin(axis=0).tolist(), strict=True)
+    scarce = [f"{category} ({count} in {datasets[number]})" for category, count, number in poorest if count < least]
+    if not large.any():
         raise PlacesbuildError(
             f"No shared category has {least} distinct, readable photographs in every dataset: {some_of(scarce)}."
         )
     if scarce:
         notes.append(f"Left out, with fewer than {least} distinct photographs: {some_of(scarce)}.")
         log.warning("%s", notes[-1])
-    return categories
+    return large
 
 
-def _in_several(sightings: Iterable[tuple[int, str | None]]) -> set[int]:
+def _in_several(groups: Rows, places: NDArray[Any]) -> Rows:
     """The groups that were seen in more than one place."""
-    first: dict[int, str | None] = {}
-    return {group for group, place in sightings if first.setdefault(group, place) != place}
+    one_place = np.zeros(groups.max() + 1, places.dtype)
+    one_place[groups] = places
+    return np.unique(groups[one_place[groups] != places])

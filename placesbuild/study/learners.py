@@ -1,13 +1,14 @@
 """The classifiers of a cross-dataset evaluation: an SVM on fixed features, or a network trained afresh."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from placesbuild.formats.survey import Photo
+from placesbuild.formats.photos import Photos
 from placesbuild.learn.features import Features
 from placesbuild.learn.recipes import Recipe
-from placesbuild.learn.svm import Rows, fit_svm
+from placesbuild.learn.svm import fit_svm
+from placesbuild.strata import Rows
 from placesbuild.study.scoring import Labels
 
 Learner = Callable[[Rows, Labels, Rows], Labels]
@@ -18,21 +19,18 @@ def svm_learner(features: Features, c: float) -> Learner:
     return lambda train, labels, test: fit_svm(features, labels, c=c, rows=train).predict(features, test)
 
 
-def cnn_learner(photos: Sequence[Photo], recipe: Recipe, seed: int) -> Learner:
+def cnn_learner(photos: Photos, recipe: Recipe, seed: int) -> Learner:
     import torch
 
     from placesbuild.learn.fit import fit
     from placesbuild.learn.inference import infer
     from placesbuild.learn.models import Normalise
+    from placesbuild.learn.training.partition import Labelled
 
     def learn(train: Rows, labels: Labels, test: Rows) -> Labels:
-        relabelled = [
-            photos[row]._replace(sample=photos[row].sample._replace(category=str(label)))
-            for row, label in zip(train, labels, strict=True)
-        ]
-        model = fit(relabelled, [], [str(label) for label in range(labels.max() + 1)], recipe, seed)
+        model = fit(Labelled(photos[train], labels), recipe, seed)
         network = torch.nn.Sequential(Normalise(model.preprocessing), model.network)
-        scores = infer(network, model.preprocessing.pixels, [photos[row].ref for row in test])
+        scores = infer(network, model.preprocessing.pixels, photos[test].refs())
         return np.concatenate([some.argmax(axis=1) for some in scores])
 
     return learn

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from placesbuild.estimates import Estimate
+from placesbuild.strata import first_of_each
 from placesbuild.study.gather import Gathered
 from placesbuild.study.learners import Learner
 from placesbuild.study.rounds import FOLDS, deal_folds
@@ -32,8 +33,8 @@ def name_that_dataset(
     """
     random = np.random.default_rng(seed)
     usable = np.zeros(len(gathered.photos), bool)
-    usable[np.unique(gathered.groups, return_index=True)[1]] = True
-    usable &= ~np.isin(gathered.groups, list(gathered.overlap))
+    usable[first_of_each(gathered.groups)] = True
+    usable &= ~np.isin(gathered.groups, gathered.overlap)
     tables = []
     for category in categories:
         cells = [gathered.rows[name, category] for name in gathered.datasets]

@@ -14,8 +14,9 @@ from placesbuild.errors import PlacesbuildError, UsageError
 from placesbuild.estimates import Estimate
 from placesbuild.learn.extractors import named_extractors
 from placesbuild.learn.features import Features, embed
-from placesbuild.learn.svm import Rows, fit_svm
+from placesbuild.learn.svm import fit_svm
 from placesbuild.progress import progress
+from placesbuild.strata import Rows
 from placesbuild.study.benchmarks import benchmark_called, load_benchmark
 from placesbuild.study.gather import Input
 from placesbuild.study.protocols import Draw, Metric, Options, Task, plan_task

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from placesbuild.curate.grouping import group_copies
 from placesbuild.errors import PlacesbuildError
-from placesbuild.formats.dataset import Sample
 from placesbuild.formats.matching import some_of
-from placesbuild.formats.survey import Photo, survey
-from placesbuild.learn.svm import Rows
+from placesbuild.formats.photos import Photos, list_photos
+from placesbuild.formats.survey import survey
+from placesbuild.learn.training.partition import Labelled, in_digest_order
+from placesbuild.strata import Rows, first_of_each, rows_by_key
 from placesbuild.study.benchmarks import Benchmark, read_attributes, read_partitions
 from placesbuild.study.gather import Input, digest_of
 from placesbuild.study.rounds import FOLDS, deal_folds, own_splits
@@ -46,7 +48,7 @@ class Draw(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
-    photos: list[Photo]
+    photos: Photos
     groups: Rows
     """For each photo, a number that only its copies share."""
     classes: list[str]
@@ -73,7 +75,7 @@ def plan_task(path: Path, benchmark: Benchmark | None, options: Options) -> Task
         leaks = np.isin(task.groups[draw.train], task.groups[draw.test]) & (not options.keep_overlap)
         barred.update(draw.train[leaks].tolist())
         draws.append(draw._replace(train=draw.train[~leaks]))
-        if len(set(draw.labels[draws[-1].train].tolist())) < 2:
+        if len(np.unique(draw.labels[draws[-1].train])) < 2:
             raise PlacesbuildError(f"{path} has fewer than two categories to train on, without copies of test images.")
     notes = list(task.notes)
     found = {"categories": len(task.classes), "images": len(task.photos)}
@@ -89,26 +91,25 @@ def plan_task(path: Path, benchmark: Benchmark | None, options: Options) -> Task
     return replace(task, draws=draws, overlap=len(barred), notes=notes, protocol=protocol)
 
 
-def _read(path: Path, samples: Sequence[Sample], options: Options) -> tuple[list[Photo], Rows, Input]:
-    found = survey(samples)
-    photos = sorted(found.photos, key=lambda photo: (photo.measurement.digest, photo.sample.category))
+def _read(path: Path, listed: Photos, options: Options) -> tuple[Labelled, list[str], Rows, Input]:
+    """The photos with their labels, the names of those, and the groups of copies."""
+    photos, unreadable, _ = survey(listed)
     if not photos:
         raise PlacesbuildError(f"{path} holds no readable images.")
+    classes = sorted(photos.present_categories())
+    photos, labels = data = in_digest_order(photos, photos.labels({name: n for n, name in enumerate(classes)}))
     groups = np.arange(len(photos)) if options.keep_overlap else group_copies(photos, hash_only=options.hash_only)
-    digest = digest_of((photo.sample.category, photo) for photo in photos)
-    return photos, groups, Input(path, digest, len(photos), len(found.unreadable))
+    return data, classes, groups, Input(path, digest_of(photos, labels, classes), len(photos), len(unreadable))
 
 
 def _distinct(rows: Rows, groups: Rows) -> Rows:
-    return rows[np.sort(np.unique(groups[rows], return_index=True)[1])]
+    return rows[first_of_each(groups[rows])]
 
 
 def _category_task(path: Path, benchmark: Benchmark | None, options: Options) -> Task:
-    partitions = read_partitions(path, benchmark)
-    samples = {sample.origin: sample for some in partitions for sample in some}
-    photos, groups, read = _read(path, list(samples.values()), options)
-    names, labels = np.unique([photo.sample.category for photo in photos], return_inverse=True)
-    classes, random, notes = names.tolist(), np.random.default_rng(options.seed), []
+    listed, partitions = read_partitions(path, benchmark)
+    (photos, labels), classes, groups, read = _read(path, listed, options)
+    random, notes = np.random.default_rng(options.seed), []
     if len(classes) < 2:
         raise PlacesbuildError(f"A classifier needs two categories, and {path} has only {classes[0]}.")
     own = _own_partitions(partitions, photos) if not benchmark or benchmark.official_splits else []
@@ -123,7 +124,7 @@ def _category_task(path: Path, benchmark: Benchmark | None, options: Options) ->
         if benchmark and benchmark.partitions and len(own) < benchmark.repeats:
             notes.append(f"{path.name} has {len(own)} of the {benchmark.repeats} partitions of {benchmark.title}.")
     else:
-        strata = [_distinct(np.flatnonzero(labels == label), groups) for label in range(len(classes))]
+        strata = [_distinct(rows, groups) for rows in rows_by_key(labels, len(classes))]
         read = replace(read, images=sum(map(len, strata)), copies=len(photos) - sum(map(len, strata)))
         train, test = (benchmark.train, benchmark.test) if benchmark else (options.train, None)
         repeats = benchmark.repeats if benchmark else options.repeats or DEFAULT_REPEATS
@@ -148,12 +149,8 @@ def _category_task(path: Path, benchmark: Benchmark | None, options: Options) ->
     return Task(photos, groups, classes, draws, protocol, read, notes=notes)
 
 
-def _own_partitions(partitions: Sequence[Sequence[Sample]], photos: Sequence[Photo]) -> list[Split]:
-    row_of = {photo.sample.origin: row for row, photo in enumerate(photos)}
-    listed = (
-        sorted((row_of[one.origin], one.split or "") for one in some if one.origin in row_of) for some in partitions
-    )
-    found = (own_splits(np.array([row for row, _ in some]), [split for _, split in some]) for some in listed)
+def _own_partitions(partitions: NDArray[np.uint8], photos: Photos) -> list[Split]:
+    found = (own_splits(np.arange(len(photos)), splits[photos.positions]) for splits in partitions)
     return [split for split in found if split]
 
 
@@ -178,9 +175,8 @@ def _folded(strata: Sequence[Rows], groups: Rows, repeats: int, random: np.rando
 def _attribute_task(path: Path, benchmark: Benchmark, options: Options) -> Task:
     """An image has an attribute by a majority of the votes, and lacks it by none; the others are left out."""
     attributes = read_attributes(path)
-    photos, groups, read = _read(path, attributes.samples, options)
-    place = {sample.origin: row for row, sample in enumerate(attributes.samples)}
-    votes = attributes.votes[[place[photo.sample.origin] for photo in photos]]
+    (photos, _), _, groups, read = _read(path, list_photos(attributes.samples), options)
+    votes = attributes.votes[photos.positions]
     wanted = benchmark.train + (benchmark.test or benchmark.train)
     random, distinct = np.random.default_rng(options.seed), _distinct(np.arange(len(photos)), groups)
     classes: list[str] = []

@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from placesbuild.learn.svm import Rows
+from placesbuild.formats.dataset import TEST, TRAIN, VAL
+from placesbuild.strata import Rows
 from placesbuild.study.gather import Gathered
 
 FOLDS = 5
@@ -35,15 +37,11 @@ class Plan:
 def plan_rounds(gathered: Gathered, repeats: int, keep_overlap: bool, seed: int) -> Plan:
     """Unless `keep_overlap`, no photograph that any dataset tests in a round trains any dataset in it."""
     random, groups = np.random.default_rng(seed), gathered.groups
-    fixed = {
-        cell: own
-        for cell, rows in gathered.rows.items()
-        if (own := own_splits(rows, [photo.sample.split or "" for photo in gathered.of(*cell)]))
-    }
+    fixed = {cell: own for cell, rows in gathered.rows.items() if (own := own_splits(rows, gathered.of(*cell).splits))}
     pools = {cell: fixed[cell][0] if cell in fixed else rows for cell, rows in gathered.rows.items()}
     contained = set()
     if not keep_overlap:
-        shared = np.isin(groups, list(gathered.overlap))
+        shared = np.isin(groups, gathered.overlap)
         contained = {cell for cell, rows in pools.items() if np.mean(~shared[rows]) < _LEAST_OWN}
         pools = {cell: rows if cell in contained else rows[~shared[rows]] for cell, rows in pools.items()}
     folded = {cell: rows for cell, rows in gathered.rows.items() if cell not in fixed}
@@ -61,10 +59,9 @@ def plan_rounds(gathered: Gathered, repeats: int, keep_overlap: bool, seed: int)
     return Plan(rounds, set(fixed), contained)
 
 
-def own_splits(rows: Rows, names: Sequence[str]) -> tuple[Rows, Rows] | None:
+def own_splits(rows: Rows, splits: NDArray[np.uint8]) -> tuple[Rows, Rows] | None:
     """The dataset's own training and test images among these, if it has both. Validation stands in for test."""
-    splits = np.array(names, str)
-    train, test = rows[splits == "train"], rows[splits == ("test" if "test" in splits else "val")]
+    train, test = rows[splits == TRAIN], rows[splits == (TEST if TEST in splits else VAL)]
     return (train, test) if len(train) and len(test) else None
 
 

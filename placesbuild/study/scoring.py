@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from placesbuild.estimates import Estimate, proportion
-from placesbuild.learn.svm import Rows
+from placesbuild.strata import Rows
 from placesbuild.study.trials import fraction
 
 Labels = NDArray[np.int64]

@@ -19,13 +19,13 @@ from placesbuild.learn.model_identity import model_identity, run_folder
 from placesbuild.learn.models import save_weights
 from placesbuild.learn.recipes import Recipe, load_recipe
 from placesbuild.learn.runs import Epoch, RunRecord
-from placesbuild.learn.seen import write_seen
 from placesbuild.learn.training.batches import Speed
 from placesbuild.learn.training.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from placesbuild.learn.training.loop import run_loop
 from placesbuild.learn.training.partition import Partition, partition
 from placesbuild.learn.training.ranks import Ranks, join_ranks
 from placesbuild.learn.training.start import starting_model
+from placesbuild.study.seen import write_seen
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 
 from placesbuild.estimates import Estimate
 from placesbuild.files import NOT_IN_JSON
-from placesbuild.formats.survey import Photo
+from placesbuild.formats.photos import Photos
 from placesbuild.imaging.refs import ImageRef
 from placesbuild.study.scoring import Answers, category_accuracy
 
@@ -58,7 +58,7 @@ def drops(matrix: Matrix) -> dict[str, Drop]:
     }
 
 
-def by_category(outcome: Outcome, categories: Sequence[str], photos: Sequence[Photo]) -> list[CategoryTransfer]:
+def by_category(outcome: Outcome, categories: Sequence[str], photos: Photos) -> list[CategoryTransfer]:
     """Those that lose most on other datasets come first."""
     scores = {
         trained: {tested: category_accuracy(rounds) for tested, rounds in row.items()}

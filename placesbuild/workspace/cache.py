@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
@@ -16,7 +17,9 @@ _KEYS_PER_QUERY = 900
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("PLACESBUILD_CACHE") or user_cache_path("placesbuild"))
+    folder = Path(os.environ.get("PLACESBUILD_CACHE") or user_cache_path("placesbuild"))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 class Shelf:
@@ -27,12 +30,17 @@ class Shelf:
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         """The values of those keys that are known."""
-        found: dict[bytes, bytes] = {}
+        return dict(self._select("key, value", keys))
+
+    def known(self, keys: Sequence[bytes]) -> set[bytes]:
+        return {key for (key,) in self._select("key", keys)}
+
+    def _select(self, columns: str, keys: Sequence[bytes]) -> Iterator[Any]:
         for start in range(0, len(keys), _KEYS_PER_QUERY):
             some = keys[start : start + _KEYS_PER_QUERY]
-            marks = ",".join("?" * len(some))
-            found.update(self._db.execute(f"SELECT key, value FROM entries WHERE key IN ({marks})", some))
-        return found
+            yield from self._db.execute(
+                f"SELECT {columns} FROM entries WHERE key IN ({','.join('?' * len(some))})", some
+            )
 
     def put(self, entries: Iterable[tuple[bytes, bytes]]) -> None:
         with transaction(self._db):

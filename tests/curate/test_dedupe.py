@@ -100,9 +100,12 @@ def test_two_shots_of_one_kitchen_are_two_photographs(data):
 
 def test_only_new_images_are_embedded_even_without_the_cache(tmp_path, monkeypatch, empty_cache):
     embedded, extract = [], CopyFeatures.extract
-    monkeypatch.setattr(
-        CopyFeatures, "extract", lambda self, refs: (embedded.append(len(refs)), extract(self, refs))[1]
-    )
+
+    def counted(extractor, refs):
+        embedded.append(len(refs := list(refs)))
+        return extract(extractor, refs)
+
+    monkeypatch.setattr(CopyFeatures, "extract", counted)
     add_pictures(tmp_path, "first", {f"{seed}": picture(seed) for seed in range(20)})
     assert dedupe(tmp_path / "pool").dropped == 0
     shutil.rmtree(tmp_path / "cache")

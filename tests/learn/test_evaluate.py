@@ -13,12 +13,16 @@ from typer.testing import CliRunner
 
 from placesbuild.cli import app
 from placesbuild.errors import PlacesbuildError
+from placesbuild.formats.dataset import Sample
+from placesbuild.formats.photos import list_photos
+from placesbuild.imaging.measure import measure
 from placesbuild.imaging.refs import FileRef
+from placesbuild.imaging.resize import encode_jpeg, shrink
 from placesbuild.learn.classifier import probabilities
-from placesbuild.learn.evaluate import evaluate
 from placesbuild.learn.models import Normalise, load_model, save_weights
 from placesbuild.learn.predict import predict
 from placesbuild.learn.training.start import starting_model
+from placesbuild.study.evaluate import evaluate
 from placesbuild.study.train import train
 from tests.learn.swatches import QUICK, RESNET, swatch, three_colours, write_swatches
 from tests.support import cli_json, encoded, picture, write_files
@@ -81,7 +85,7 @@ def test_ten_crops_are_torchvisions(tmp_path, mirror):
     image.save(tmp_path / "a.png")
     crops = torchvision.transforms.functional.ten_crop(torch.tensor(np.array(image)).permute(2, 0, 1).float(), 28)
     expected = model.network(Normalise(model.preprocessing)(torch.stack(crops[: 10 if mirror else 5]))).softmax(1)
-    (found,) = probabilities(model, [FileRef(str(tmp_path / "a.png"))], crops=10)
+    (found,) = probabilities(model, list_photos([Sample(FileRef(str(tmp_path / "a.png")), "", "")]), crops=10)
     np.testing.assert_allclose(found[0], expected.mean(0).detach(), rtol=1e-5)
 
 
@@ -100,6 +104,15 @@ def test_copies_of_training_images_are_left_out_of_any_dataset(run, tmp_path, ca
     result = evaluate(run, tmp_path)
     assert result.left_out == {"of other classes": 3, "seen in training": 16, "seen in validation": 2}
     assert result.images == 8 and "no such class: cloud" in caplog.text
+
+
+def test_the_originals_of_a_resized_training_set_are_left_out(data, tmp_path):
+    files = {f"{n % 2}/{n}.jpg": path.read_bytes() for n, path in enumerate(sorted(data.glob("houses/images/*"))[:80])}
+    resized = {name: encode_jpeg(shrink(content, 256), 90) for name, content in files.items()}
+    assert sum(measure(files[name]).phash != measure(resized[name]).phash for name in files) >= 3
+    train(write_files(tmp_path / "resized", resized), tmp_path / "run", recipe=QUICK, val=0, test=0)
+    result = evaluate(tmp_path / "run", write_files(tmp_path / "originals", files | {"0/new.jpg": picture(0)}))
+    assert (result.images, result.left_out) == (1, {"seen in training": 80})
 
 
 @pytest.mark.parametrize("split", ["val", "test"])

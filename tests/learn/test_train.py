@@ -18,18 +18,20 @@ from safetensors.torch import load_file
 
 from placesbuild import manifests
 from placesbuild.errors import PlacesbuildError, UsageError
+from placesbuild.formats.photos import list_photos
 from placesbuild.formats.readers import open_dataset
 from placesbuild.formats.survey import survey
 from placesbuild.learn.classifier import probabilities
-from placesbuild.learn.evaluate import evaluate
 from placesbuild.learn.fit import fit
 from placesbuild.learn.model_identity import model_identity
 from placesbuild.learn.models import load_model
 from placesbuild.learn.recipes import load_recipe
 from placesbuild.learn.training import loop
 from placesbuild.learn.training.learner import Learner, rate_factor
+from placesbuild.learn.training.partition import Labelled
 from placesbuild.learn.training.start import starting_model
 from placesbuild.study import train as train_module
+from placesbuild.study.evaluate import evaluate
 from placesbuild.study.train import train
 from tests.learn.swatches import QUICK, RESNET, three_colours, write_swatches
 from tests.support import command_line, write_files
@@ -75,9 +77,9 @@ def test_the_kept_weights_are_those_of_the_best_epoch_not_the_last(tmp_path):
     write_swatches(tmp_path / "data", {"val/a": "blue", "val/b": "red"}, count=4, first=100)
     result = train(tmp_path / "data", tmp_path / "run", recipe=QUICK)
     assert result.best_epoch == 1
-    val = [photo for photo in survey(open_dataset(tmp_path / "data").samples()).photos if photo.sample.split == "val"]
-    (shares,) = map(torch.tensor, probabilities(load_model(tmp_path / "run"), [photo.ref for photo in val[:4]]))
-    (others,) = map(torch.tensor, probabilities(load_model(tmp_path / "run"), [photo.ref for photo in val[4:]]))
+    val = list_photos(sample for sample in open_dataset(tmp_path / "data").samples() if sample.split == "val")
+    (shares,) = map(torch.tensor, probabilities(load_model(tmp_path / "run"), val[:4]))
+    (others,) = map(torch.tensor, probabilities(load_model(tmp_path / "run"), val[4:]))
     loss = -torch.cat([shares[:, 0], others[:, 1]]).log().mean().item()
     assert loss == pytest.approx(result.history[0].val_loss, rel=1e-4)
     assert loss < 0.9 * result.history[-1].val_loss
@@ -240,11 +242,11 @@ def test_a_run_can_have_the_name_of_its_network(colours, tmp_path, monkeypatch):
     assert train(colours, "mlp", recipe=QUICK) == train(colours, "mlp", recipe=QUICK)
 
 
-def test_fit_trains_in_memory_with_the_classes_in_the_given_order(colours):
-    photos = survey(open_dataset(colours).samples()).photos
-    model = fit(photos[::2], photos[1::4], ["Red", "Blue"], QUICK, seed=1)
-    red = [photo.ref for photo in photos[3::4] if photo.sample.category == "red"]
-    assert next(probabilities(model, red)).argmax(1).tolist() == [0] * 5
+def test_fit_trains_in_memory_with_the_given_labels(colours):
+    photos = survey(list_photos(open_dataset(colours).samples())).photos
+    labels = photos.labels({"red": 0, "blue": 1, "green": 2})
+    model = fit(Labelled(photos[::2], labels[::2]), QUICK, seed=1)
+    assert next(probabilities(model, photos[3::4][labels[3::4] == 0])).argmax(1).tolist() == [0] * 5
 
 
 def test_fine_tuning_a_run_keeps_its_frozen_layers_and_what_it_has_seen(colours, tmp_path):

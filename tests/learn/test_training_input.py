@@ -13,6 +13,7 @@ from PIL import Image
 from placesbuild.curate.grouping import group_copies
 from placesbuild.formats.dataset import Dataset, Sample
 from placesbuild.formats.matching import CategoryMap
+from placesbuild.formats.photos import list_photos
 from placesbuild.formats.readers import open_dataset
 from placesbuild.formats.survey import survey
 from placesbuild.imaging.measurement import Measurement
@@ -27,7 +28,7 @@ from placesbuild.learn.training.batches import Speed, TrainingBatches, epoch_ord
 from placesbuild.learn.training.checkpoint import Checkpoint
 from placesbuild.learn.training.loop import run_loop
 from placesbuild.learn.training.pack import Planes
-from placesbuild.learn.training.partition import label, partition
+from placesbuild.learn.training.partition import in_digest_order, partition
 from placesbuild.learn.training.ranks import Ranks
 from placesbuild.learn.training.start import starting_model
 from tests.learn.swatches import QUICK, RESNET, three_colours
@@ -39,8 +40,8 @@ LEVELS = Preprocessing(64, mean=(0, 0, 0), std=(1 / 255,) * 3)
 
 @pytest.fixture(scope="module")
 def colours(tmp_path_factory):
-    photos = survey(open_dataset(three_colours(tmp_path_factory.mktemp("colours"))).samples()).photos
-    return label(photos, CLASSES, CategoryMap())
+    photos = survey(list_photos(open_dataset(three_colours(tmp_path_factory.mktemp("colours"))).samples())).photos
+    return in_digest_order(photos, photos.labels({name: n for n, name in enumerate(CLASSES)}))
 
 
 def rendered(image, look, augmentation, count=1):
@@ -150,7 +151,11 @@ def measured(name, rows):
     """A dataset of (category, split, perceptual hash), which needs no files."""
     samples = [
         Sample(
-            FileRef(""), f"{name}{n}", category, split, Measurement(f"{name}{n}".encode(), "", 1, 99, 99, phash, 99, 0)
+            FileRef(""),
+            f"{name}{n}",
+            category,
+            split,
+            Measurement(f"{name}{n}".encode(), "PNG", 1, 99, 99, phash, 99, 0),
         )
         for n, (category, split, phash) in enumerate(rows)
     ]
@@ -168,11 +173,11 @@ def test_validation_shares_nothing_with_training_or_test(with_splits, without, v
     data = partition([measured("x", with_splits), measured("y", without)], CategoryMap(), val, 0.2, 0)
     hashes = [{photo.measurement.phash for photo in part.photos} for part in (data.train, data.val)]
     assert not hashes[0] & hashes[1]
-    used = {photo.sample.split for photo in data.train.photos + data.val.photos}
+    used = {photo.split for photo in (*data.train.photos, *data.val.photos)}
     assert used <= {None, "train", *([] if val else ["val"])}
     assert set(data.train.labels) == set(range(len(data.classes)))
     for part in (data.train, data.val):
-        assert [data.classes[n] for n in part.labels] == [photo.sample.category for photo in part.photos]
+        assert [data.classes[n] for n in part.labels] == [photo.category for photo in part.photos]
 
 
 def test_carving_is_by_class_and_by_seed_and_not_by_file_order():
@@ -192,9 +197,7 @@ def test_carving_keeps_resized_and_recompressed_copies_together(tmp_path):
 
     def straddling(finder):
         data = partition([dataset], CategoryMap(), 0.5, 0, 0, finder)
-        train, val = (
-            {Path(p.sample.origin).stem.split("-")[0] for p in part.photos} for part in (data.train, data.val)
-        )
+        train, val = ({Path(p.origin).stem.split("-")[0] for p in part.photos} for part in (data.train, data.val))
         assert val
         return train & val
 

@@ -86,7 +86,7 @@ def test_oliva_and_scene15_share_75_photographs(data, tiny):
 @pytest.mark.parametrize(("shift", "expected"), [(0, 1 / 3), (3, 1)])
 def test_random_thirds_are_named_at_chance_and_shifted_ones_are_not(shift, expected):
     random, rows = np.random.default_rng(0), {(name, "room"): np.arange(60) + 60 * n for n, name in enumerate("abc")}
-    gathered = Gathered(list("abc"), ["room"], [None] * 180, rows, np.arange(180), set(), {}, {}, [])
+    gathered = Gathered(list("abc"), ["room"], [None] * 180, rows, np.arange(180), np.arange(0), {}, {}, [])
     results = []
     for seed in range(40):
         features = unit_rows(random.standard_normal((180, 16)) + 3 * shift * np.eye(16)[np.arange(180) // 60])

@@ -8,6 +8,7 @@ from PIL import Image
 from torch import nn
 
 from placesbuild.errors import PlacesbuildError
+from placesbuild.formats.photos import list_photos
 from placesbuild.formats.readers import open_dataset
 from placesbuild.formats.survey import survey
 from placesbuild.imaging.refs import FileRef
@@ -21,7 +22,7 @@ from tests.study.scenes import write_scenes
 
 @pytest.fixture(scope="module")
 def photos(tmp_path_factory):
-    return survey(open_dataset(write_scenes(tmp_path_factory.mktemp("features"), 0, 4)).samples()).photos
+    return survey(list_photos(open_dataset(write_scenes(tmp_path_factory.mktemp("features"), 0, 4)).samples())).photos
 
 
 def test_features_match_a_plain_timm_loop(data, monkeypatch):
@@ -73,8 +74,13 @@ def test_the_gpus_loop_keeps_the_order_in_half_precision(photos, tiny, monkeypat
 
 def test_no_image_is_embedded_twice(photos, tiny, empty_cache, monkeypatch):
     asked, extract = [], ModelFeatures.extract
-    monkeypatch.setattr(ModelFeatures, "extract", lambda self, refs: asked.append(len(refs)) or extract(self, refs))
-    first = embed(photos[:5] * 2, ModelFeatures(tiny))
+
+    def counted(extractor, refs):
+        asked.append(len(refs := list(refs)))
+        return extract(extractor, refs)
+
+    monkeypatch.setattr(ModelFeatures, "extract", counted)
+    first = embed([*photos[:5]] * 2, ModelFeatures(tiny))
     monkeypatch.setattr(features, "_LARGEST_IN_MEMORY", 0)
     mapped = embed(photos[::-1], ModelFeatures(tiny))
     assert asked == [5, 7]

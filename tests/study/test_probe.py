@@ -64,7 +64,7 @@ def test_sun397_uses_every_official_partition(tmp_path):
     lists = {"Training_01": names[:4], "Testing_01": names[4:], "Training_02": names[2:], "Testing_02": names[:2]}
     write_files(tmp_path / "Partitions", {f"{name}.txt": "\r\n".join(some).encode() for name, some in lists.items()})
     task = plan_task(tmp_path, load_benchmark("sun397"), OPTIONS)
-    tested = [{task.photos[row].sample.origin.partition("SUN397")[2] for row in draw.test} for draw in task.draws]
+    tested = [{task.photos[row].origin.partition("SUN397")[2] for row in draw.test} for draw in task.draws]
     assert tested == [set(names[4:]), set(names[:2])]
     assert "2 of the 10 partitions" in task.notes[0]
 

@@ -35,6 +35,15 @@ def test_reaches_the_objective_of_liblinear(rows, dimensions, classes, c):
     assert ours.steps < 200
 
 
+def test_classes_taken_a_few_at_a_time_give_the_same_weights(monkeypatch):
+    features, labels = problem(600, 48, 7)
+    together = fit_svm(features, labels)
+    monkeypatch.setattr(svm, "_LARGEST_STATE", 3 * 600 * svm._STATE_BYTES)
+    apart = fit_svm(features, labels)
+    assert apart.weights == pytest.approx(together.weights, abs=0.03)
+    assert not np.array_equal(apart.weights, together.weights)
+
+
 def test_two_classes_are_liblinears_one_vector():
     features, labels = problem(200, 16, 2)
     peer = LinearSVC(dual=False, tol=1e-7).fit(features, labels)

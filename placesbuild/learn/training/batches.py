@@ -11,10 +11,11 @@ from placesbuild.learn.models import Normalise
 from placesbuild.learn.preprocessing import Preprocessing
 from placesbuild.learn.recipes import Recipe
 from placesbuild.learn.training.augment import Render, draw_maps
-from placesbuild.learn.training.feed import Feed, Rows, send
+from placesbuild.learn.training.feed import Feed, send
 from placesbuild.learn.training.pack import Pixels, Planes, pack
 from placesbuild.learn.training.partition import Labelled
 from placesbuild.learn.training.ranks import Ranks
+from placesbuild.strata import Rows
 
 # A pack this large may be read from disk, where runs of neighbours come several times as fast as single
 # records. A pack is in random order, so neighbours are unrelated.

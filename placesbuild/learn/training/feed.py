@@ -10,8 +10,7 @@ from torch import Tensor
 
 from placesbuild.learn.training.pack import LARGEST_IN_MEMORY, Records
 from placesbuild.parallel import parallel_map
-
-Rows = NDArray[np.int64]
+from placesbuild.strata import Rows
 
 _UPLOAD_BYTES = 2**26
 # The rest of a GPU's free memory is left to the network and its activations.

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from placesbuild.errors import PlacesbuildError
-from placesbuild.imaging.measurement import UnreadableImage
-from placesbuild.imaging.refs import ImageRef, Picture
+from placesbuild.formats.photos import Photos
+from placesbuild.imaging.refs import ImageRef, reading_again
 from placesbuild.learn.preprocessing import Preprocessing
 from placesbuild.parallel import batches, parallel_map
 from placesbuild.progress import progress
@@ -72,31 +72,31 @@ class Pixels:
         return self.preprocessing.pixels(data).tobytes()
 
 
-def pack(pictures: Sequence[Picture], layout: Planes | Pixels) -> Records:
-    """A row for each picture. A large pack is a memory map of a file in the cache, which later runs share."""
-    shape = (len(pictures), layout.length)
+def pack(photos: Photos, layout: Planes | Pixels) -> Records:
+    """A row for each photo. A large pack is a memory map of a file in the cache, which later runs share."""
+    shape = (len(photos), layout.length)
     if shape[0] * shape[1] <= LARGEST_IN_MEMORY:
         records = bytearray()
-        for block in _encode(pictures, layout):
+        for block in _encode(photos, layout):
             records += block
         return np.frombuffer(records, np.uint8).reshape(shape)
     look = layout.preprocessing
     key = hashlib.sha256(repr((type(layout).__name__, look.size, look.crop, look.squash, layout.length)).encode())
-    key.update(b"".join(picture.measurement.digest for picture in pictures))
+    key.update(photos.fingerprints.data)
     file = cache_folder() / "packs" / f"{key.hexdigest()[:24]}.pack"
     file.parent.mkdir(parents=True, exist_ok=True)
     # Of the ranks on a machine, one packs and the others wait.
     with FileLock(file.with_suffix(".lock")):
         if not file.exists() or file.stat().st_size != shape[0] * shape[1]:
-            _write(file, pictures, layout)
+            _write(file, photos, layout)
     return np.memmap(file, np.uint8, "r", shape=shape)
 
 
-def _write(file: Path, pictures: Sequence[Picture], layout: Planes | Pixels) -> None:
+def _write(file: Path, photos: Photos, layout: Planes | Pixels) -> None:
     # The name is fixed so that a killed run's draft, which may be huge, does not stay behind.
     draft = file.with_suffix(".draft")
     draft.unlink(missing_ok=True)
-    needed, free = len(pictures) * layout.length, shutil.disk_usage(file.parent).free
+    needed, free = len(photos) * layout.length, shutil.disk_usage(file.parent).free
     if needed > free:
         raise PlacesbuildError(
             f"Packing the images needs {needed / 1e9:.1f} GB, and {file.parent} has {free / 1e9:.1f} GB free; "
@@ -104,21 +104,18 @@ def _write(file: Path, pictures: Sequence[Picture], layout: Planes | Pixels) -> 
         )
     try:
         with draft.open("wb") as stream:
-            stream.writelines(_encode(pictures, layout))
+            stream.writelines(_encode(photos, layout))
         draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _encode(pictures: Sequence[Picture], layout: Planes | Pixels) -> Iterator[bytes]:
-    tasks = ((layout, refs) for refs in batches((picture.ref for picture in pictures), _BATCH))
-    with progress("Packing", len(pictures)) as bar:
-        try:
-            for block in parallel_map(_encode_batch, tasks):
-                bar.update(len(block) // layout.length)
-                yield block
-        except UnreadableImage as error:
-            raise PlacesbuildError(f"An image that was whole when measured cannot be read now ({error}).") from error
+def _encode(photos: Photos, layout: Planes | Pixels) -> Iterator[bytes]:
+    tasks = ((layout, refs) for refs in batches(photos.refs(), _BATCH))
+    with progress("Packing", len(photos)) as bar, reading_again():
+        for block in parallel_map(_encode_batch, tasks):
+            bar.update(len(block) // layout.length)
+            yield block
 
 
 def _encode_batch(task: tuple[Callable[[bytes], bytes], list[ImageRef]]) -> bytes:

@@ -1,8 +1,10 @@
 """`evaluate`: a model's accuracy on images that it has not seen."""
 
+import heapq
 import logging
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,15 +14,16 @@ from numpy.typing import NDArray
 from placesbuild.errors import PlacesbuildError, UsageError
 from placesbuild.estimates import Estimate, proportion
 from placesbuild.files import NOT_IN_JSON
-from placesbuild.formats.dataset import SPLITS, Dataset, Sample
+from placesbuild.formats.dataset import SPLITS, Dataset
 from placesbuild.formats.matching import load_map, match_categories, some_of
+from placesbuild.formats.photos import Photo, Photos, list_photos
 from placesbuild.formats.readers import open_dataset
-from placesbuild.formats.survey import Photo, survey
+from placesbuild.formats.survey import survey
 from placesbuild.learn.classifier import check_crops, probabilities, require_classes
 from placesbuild.learn.model_identity import run_folder, weights_file
 from placesbuild.learn.models import Model, load_model
 from placesbuild.learn.runs import read_record
-from placesbuild.learn.seen import seen_by
+from placesbuild.study.seen import seen_by
 
 _MISTAKES_LISTED = 24
 
@@ -35,7 +38,7 @@ class ClassScore:
 
 
 class Answer(NamedTuple):
-    photo: Photo
+    origin: str
     label: str
     predicted: str
     confidence: float
@@ -94,11 +97,11 @@ def evaluate(
     if split not in (None, "all", *SPLITS):
         raise UsageError(f"--split is train, val, test or all, not '{split}'.")
     opened, names = open_dataset(dataset), load_map(category_map)
-    split, samples = _choose_split(opened, split)
+    split, listed = _choose_split(opened, split)
     model, folder = load_model(run), run_folder(run)
     require_classes(model)
     aliases = {names.key(old): new for old, new in (read_record(folder).aliases if folder else {}).items()}
-    own = {name: aliases.get(names.key(name), name) for name in {sample.category for sample in samples}}
+    own = {name: aliases.get(names.key(name), name) for name in listed.present_categories()}
     matching = match_categories({f"the model {model.name}": model.classes, opened.name: own.values()}, names)
     matching.require_shared()
     if unknown := matching.unmatched[opened.name]:
@@ -109,9 +112,9 @@ def evaluate(
     choices = {key: name for key, name in choices.items() if key in matching.shared or not shared_only}
     column = {key: number for number, key in enumerate(choices)}
     labels = {name: column[key] for name, known in own.items() if (key := names.key(known)) in matching.shared}
-    wanted = [sample for sample in samples if sample.category in labels]
+    wanted = listed[listed.labels(labels) >= 0]
     found = survey(wanted)
-    left_out = {"of other classes": len(samples) - len(wanted), "unreadable": len(found.unreadable)}
+    left_out = {"of other classes": len(listed) - len(wanted), "unreadable": len(found.unreadable)}
     if not found.photos:
         raise PlacesbuildError(f"None of the images to be scored in {opened.path} can be read.")
     photos, seen, caveat = _unseen(found.photos, folder, include_seen)
@@ -121,12 +124,13 @@ def evaluate(
         log.warning(caveat)
 
     columns = np.array([column.get(names.key(name), -1) for name in model.classes])
-    answers = _answers(model, photos, [labels[p.sample.category] for p in photos], columns, [*choices.values()], crops)
+    answers = _answers(model, photos, labels, columns, [*choices.values()], crops)
     by_label: dict[str, list[Answer]] = {name: [] for name in sorted({answer.label for answer in answers})}
     for answer in answers:
         by_label[answer.label].append(answer)
     by_class = {name: ClassScore(len(some), _top(some, 1), _top(some, 5)) for name, some in by_label.items()}
-    wrong = sorted((answer for answer in answers if answer.rank > 1), key=lambda answer: -answer.confidence)
+    wrong = (row for row, answer in enumerate(answers) if answer.rank > 1)
+    worst = heapq.nlargest(_MISTAKES_LISTED, wrong, key=lambda row: answers[row].confidence)
     return Evaluation(
         model=model.name,
         dataset=opened.name,
@@ -139,26 +143,24 @@ def evaluate(
         mean_class_top1=float(np.mean([score.top1.value for score in by_class.values()])),
         by_class=by_class,
         confusion={name: dict(Counter(a.predicted for a in some).most_common()) for name, some in by_label.items()},
-        mistakes=[
-            Mistake(a.photo.sample.origin, a.label, a.predicted, a.confidence, a.photo)
-            for a in wrong[:_MISTAKES_LISTED]
-        ],
+        mistakes=[Mistake(*answers[row][:4], photos[row]) for row in worst],
         left_out={reason: count for reason, count in (left_out | seen).items() if count},
         caveat=caveat,
         answers=answers,
     )
 
 
-def _choose_split(dataset: Dataset, split: str | None) -> tuple[str, list[Sample]]:
-    present = {sample.split for sample in dataset.samples()}
+def _choose_split(dataset: Dataset, split: str | None) -> tuple[str, Photos]:
+    photos = list_photos(dataset.samples())
+    present = {name for number, name in enumerate(SPLITS) if number in photos.splits}
     split = split or next((name for name in ("test", "val") if name in present), "all")
     if split != "all" and split not in present:
         has = ", ".join(name for name in SPLITS if name in present) or "no splits"
         raise PlacesbuildError(f"{dataset.name} has no {split} split; it has {has}.")
-    return split, [sample for sample in dataset.samples() if split in ("all", sample.split)]
+    return split, photos if split == "all" else photos[photos.splits == SPLITS.index(split)]
 
 
-def _unseen(photos: list[Photo], run: Path | None, include_seen: bool) -> tuple[list[Photo], dict[str, int], str]:
+def _unseen(photos: Photos, run: Path | None, include_seen: bool) -> tuple[Photos, dict[str, int], str]:
     """The photos to score, the counts of the others, and a caveat. Validation images serve if there are no others."""
     if run is None:
         return photos, {}, ""
@@ -176,23 +178,21 @@ def _unseen(photos: list[Photo], run: Path | None, include_seen: bool) -> tuple[
             f"The run was trained on all {len(photos):,} of these images; "
             "name another dataset or --split, or pass --include-seen."
         )
-    return [photo for photo, keep in zip(photos, chosen, strict=True) if keep], left_out, caveat
+    return photos[chosen], left_out, caveat
 
 
 def _answers(
-    model: Model, photos: list[Photo], labels: list[int], columns: NDArray[np.int64], choices: list[str], crops: int
+    model: Model, photos: Photos, labels: dict[str, int], columns: NDArray[np.int64], choices: list[str], crops: int
 ) -> list[Answer]:
     """`columns` gives the choice that each of the model's classes adds its probability to, or -1."""
-    answers: list[Answer] = []
-    for block in probabilities(model, [photo.ref for photo in photos], crops):
-        for row in block:
-            photo, label = photos[len(answers)], labels[len(answers)]
-            shares = np.bincount(columns + 1, row, len(choices) + 1)[1:]
-            best = int(shares.argmax())
-            # Ties go to the earlier class, as they do in `argmax`.
-            rank = 1 + int((shares > shares[label]).sum() + (shares[:label] == shares[label]).sum())
-            confidence = float(shares[best] / max(shares.sum(), 1e-300))
-            answers.append(Answer(photo, choices[label], choices[best], confidence, rank))
+    answers = []
+    for photo, row in zip(photos, chain.from_iterable(probabilities(model, photos, crops)), strict=True):
+        shares = np.bincount(columns + 1, row, len(choices) + 1)[1:]
+        best, label = int(shares.argmax()), labels[photo.category]
+        # Ties go to the earlier class, as they do in `argmax`.
+        rank = 1 + int((shares > shares[label]).sum() + (shares[:label] == shares[label]).sum())
+        confidence = float(shares[best] / max(shares.sum(), 1e-300))
+        answers.append(Answer(photo.origin, choices[label], choices[best], confidence, rank))
     return answers
 
 
