@@ -11,3 +11,8 @@ class UsageError(PlacesbuildError):
 
 class TooFewImages(PlacesbuildError):
     """There is not enough to measure."""
+
+
+def refuse_newer(path: object, version: int, understood: int) -> None:
+    if version > understood:
+        raise PlacesbuildError(f"{path} has format version {version}, from a newer placesbuild; upgrade to open it.")

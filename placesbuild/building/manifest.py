@@ -9,9 +9,9 @@ from placesbuild import manifests
 from placesbuild.collect.settings import CrawlSettings
 from placesbuild.curate.screening.settings import ScreenSettings
 from placesbuild.errors import UsageError
-from placesbuild.learn.defaults import DEFAULT_RECIPE
+from placesbuild.learn.defaults import DEFAULT_MODEL, DEFAULT_RECIPE
 from placesbuild.release.settings import SplitSettings
-from placesbuild.study.settings import DEFAULT_JUDGES, DEFAULT_MODEL, DEFAULT_PAIRS
+from placesbuild.study.settings import DEFAULT_JUDGES, DEFAULT_PAIRS
 
 Table = TypeVar("Table")
 

@@ -155,13 +155,15 @@ def check(workspace: WorkspaceArgument, as_json: JsonOption = False) -> None:
     if as_json:
         print_json(result)
     elif result.ok:
-        print(f"All {result.files:,} files are whole.")
+        print(
+            f"All {result.files:,} files are whole." + (f" Restored: {result.restored:,}." if result.restored else "")
+        )
     elif result.damaged:
         print_table(["file", "fault"], list(result.damaged.items())[:_DAMAGE_SHOWN])
     if result.catalogue_faults:
         raise PlacesbuildError(f"The catalogue is damaged; restore it from a backup: {result.catalogue_faults[0]}")
     if result.damaged:
         raise PlacesbuildError(
-            f"{len(result.damaged):,} of {result.files:,} files are missing or damaged; repeating `crawl` will fetch "
+            f"{result.damaged_files:,} of {result.files:,} files are missing or damaged; repeating `crawl` will fetch "
             f"{result.queued_urls:,} again, and repeating `add` will copy {result.queued_files:,}."
         )

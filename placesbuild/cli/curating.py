@@ -17,6 +17,7 @@ from placesbuild.cli.output import (
     print_json,
     print_table,
 )
+from placesbuild.cli.reports import check_report_folder, write_report
 from placesbuild.errors import PlacesbuildError
 from placesbuild.imaging.measurement import DEFAULT_MIN_SIZE
 
@@ -56,17 +57,16 @@ def audit(
 ) -> None:
     """Report bad files, copies, conflicting labels and leaks. Changes nothing."""
     from placesbuild.report import audit as report
-    from placesbuild.report.page import write_page
     from placesbuild.study.audit import audit
 
+    check_report_folder(out, datasets)
     result = audit(datasets, min_size=min_size, hash_only=hash_only, category_map=category_map)
-    if out:
-        write_page(out, f"Audit of {', '.join(result.datasets)}", report.sections(result, out))
     if as_json:
         print_json(result)
     else:
         print_table(report.SUMMARY_HEADER, report.summary_rows(result))
         if len(result.datasets) > 1:
             print_table(["shared photographs", *result.shared], report.shared_rows(result))
+    write_report(result, out, "audit", f"Audit of {', '.join(result.datasets)}")
     if fail_on_leaks and result.leaks:
         raise PlacesbuildError(f"Photographs in more than one split or dataset: {result.leaks:,}.")

@@ -15,6 +15,7 @@ from placesbuild.cli.output import (
     print_json,
     print_table,
 )
+from placesbuild.cli.reports import check_report_folder, write_report
 from placesbuild.learn.defaults import DEFAULT_RECIPE, HELD_OUT, PREDICTED_CLASSES, VISUALIZED_IMAGES, VISUALIZED_UNITS
 
 commands = typer.Typer()
@@ -64,7 +65,6 @@ def train(
 ) -> None:
     """Train a classifier; on several datasets, a Hybrid-CNN."""
     from placesbuild.report import training
-    from placesbuild.report.page import write_page
     from placesbuild.study.train import train
 
     result = train(
@@ -87,11 +87,8 @@ def train(
     )
     if not result.first_rank:
         return
-    page = write_page(out, "Training", training.sections(result, out))
-    if as_json:
-        print_json(result)
-    else:
-        print(*training.summary(result), f"Report: {page}", sep="\n")
+    print_json(result) if as_json else print(*training.summary(result), sep="\n")
+    write_report(result, out, "training", "Training")
 
 
 @commands.command()
@@ -114,9 +111,9 @@ def evaluate(
 ) -> None:
     """Measure top-1 and top-5 accuracy on unseen images."""
     from placesbuild.report import evaluation
-    from placesbuild.report.page import write_page
     from placesbuild.study.evaluate import evaluate
 
+    check_report_folder(out, [dataset])
     result = evaluate(
         run,
         dataset,
@@ -126,12 +123,12 @@ def evaluate(
         shared_only=shared_only,
         include_seen=include_seen,
     )
-    page = write_page(out, "Evaluation", evaluation.sections(result, out)) if out else None
     if as_json:
         print_json(result)
-        return
-    print_table(evaluation.CLASS_HEADER, evaluation.class_rows(result))
-    print(*evaluation.summary(result), *([f"Report: {page}"] if page else []), sep="\n")
+    else:
+        print_table(evaluation.CLASS_HEADER, evaluation.class_rows(result))
+        print(*evaluation.summary(result), sep="\n")
+    write_report(result, out, "evaluation", "Evaluation")
 
 
 @commands.command()
@@ -174,12 +171,9 @@ def visualize(
 ) -> None:
     """Draw a network's filters, the images that excite its units, and class activation maps."""
     from placesbuild.learn.visualize import visualize
-    from placesbuild.report.page import write_page
-    from placesbuild.report.visualization import sections
 
+    check_report_folder(out, datasets)
     result = visualize(model, datasets, beside=beside, layers=layer or (), units=units, images=images, seed=seed)
-    page = write_page(out, "Inside the networks", sections(result, out))
+    write_report(result, out, "visualization", "Inside the networks")
     if as_json:
         print_json(result)
-    else:
-        print(f"Report: {page}")

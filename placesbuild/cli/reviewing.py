@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from placesbuild.cli.output import JsonOption, OutOption, RayOption, WorkspaceArgument, print_json, print_table
+from placesbuild.cli.reports import check_report_folder, write_report
 from placesbuild.curate.screening.settings import ScreenSettings
 from placesbuild.errors import UsageError
 from placesbuild.reviewing.settings import DEFAULT_PORT, ReviewSettings
@@ -50,15 +51,9 @@ def screen(
         undone = unscreen(workspace)
         return print_json(undone) if as_json else print(f"Withdrew {undone.withdrawn:,} rejections by the model.")
     settings = ScreenSettings(model, teacher, sample, threshold)
-    if out and out.exists() and not out.is_dir():
-        raise UsageError(f"{out} is a file; --out names a folder.")
+    check_report_folder(out)
     result = screen(workspace, settings)
-    if out:
-        from placesbuild.report import screening
-        from placesbuild.report.page import write_page
-
-        page = write_page(out, f"Screening of {result.workspace.name}", screening.sections(result, out))
-        print(f"Report: {page}", file=sys.stderr)
+    write_report(result, out, "screening", f"Screening of {result.workspace.name}")
     if as_json:
         return print_json(result)
     rows = [*result.categories.items(), ("all", result.total)]
@@ -103,12 +98,10 @@ def run_human_judge(datasets: Sequence[Path], *, out: Path | None, as_json: bool
     if out is None:
         raise UsageError("--judge human needs --out DIR, where the trials and the answers are kept.")
     from placesbuild.report import human_judge
-    from placesbuild.report.page import write_page
     from placesbuild.reviewing.similarity import judge_by_hand
 
     result = judge_by_hand(datasets, out=out, announce=lambda link: _announce(link, True, as_json), **options)
-    page = write_page(out, "Density and diversity, judged by people", human_judge.sections(result, out))
-    print(f"Report: {page}", file=sys.stderr)
+    write_report(result, out, "human_judge", "Density and diversity, judged by people")
     if as_json:
         return print_json(result)
     for table in human_judge.tables(result):

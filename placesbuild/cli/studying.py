@@ -1,8 +1,5 @@
 """`measure-diversity`, `cross-eval` and `probe`."""
 
-from collections.abc import Sequence
-from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -18,11 +15,12 @@ from placesbuild.cli.output import (
     print_json,
     print_table,
 )
+from placesbuild.cli.reports import check_report_folder, write_report
 from placesbuild.cli.reviewing import run_human_judge
 from placesbuild.errors import UsageError
+from placesbuild.learn.defaults import DEFAULT_MODEL
 from placesbuild.study.settings import (
     DEFAULT_JUDGES,
-    DEFAULT_MODEL,
     DEFAULT_PAIRS,
     DEFAULT_REPEATS,
     Classifier,
@@ -88,7 +86,7 @@ def measure_diversity(
     serving = {name: value for name, value in (("trials", trials), ("port", port)) if value is not None}
     if serving and judge != "human":
         raise UsageError("--trials and --port go with --judge human.")
-    _make_folder(out, datasets)
+    check_report_folder(out, datasets)
     options: dict[str, Any] = {
         "models": models or DEFAULT_JUDGES,
         "pairs": pairs,
@@ -99,14 +97,14 @@ def measure_diversity(
     if by:
         gains = measure_contributions(datasets[0], by=by, **options)
         (print_json if as_json else _print_contributions)(gains)
-        _report(gains, out, "contributions", f"Diversity by {by}")
+        write_report(gains, out, "contributions", f"Diversity by {by}")
     elif judge == "human":
         options |= serving
         run_human_judge(datasets, out=out, as_json=as_json, category_map=category_map, hash_only=hash_only, **options)
     else:
         result = measure_diversity(datasets, category_map=category_map, hash_only=hash_only, **options)
         (print_json if as_json else _print_diversity)(result)
-        _report(result, out, "diversity", "Density and diversity")
+        write_report(result, out, "diversity", "Density and diversity")
 
 
 @commands.command("cross-eval")
@@ -139,7 +137,7 @@ def cross_eval(
     """Train on each dataset, and test on each."""
     from placesbuild.study.cross_eval import cross_eval
 
-    _make_folder(out, datasets)
+    check_report_folder(out, datasets)
     result = cross_eval(
         datasets,
         model=model,
@@ -156,7 +154,7 @@ def cross_eval(
         seed=seed,
     )
     (print_json if as_json else _print_cross_eval)(result)
-    _report(result, out, "cross_eval", "Cross-dataset generalisation")
+    write_report(result, out, "cross_eval", "Cross-dataset generalisation")
 
 
 @commands.command()
@@ -183,7 +181,7 @@ def probe(
     """Score models on benchmarks, by a linear SVM on their features."""
     from placesbuild.study.probe import probe
 
-    _make_folder(out, datasets)
+    check_report_folder(out, datasets)
     result = probe(
         datasets,
         models=models or [DEFAULT_MODEL],
@@ -197,27 +195,7 @@ def probe(
         seed=seed,
     )
     (print_json if as_json else _print_probe)(result)
-    _report(result, out, "probe", "Linear probes")
-
-
-def _make_folder(out: Path | None, datasets: Sequence[Path]) -> None:
-    """Find out before the work whether the report has somewhere to go."""
-    if out is None:
-        return
-    from placesbuild.workspace.catalogue import is_workspace
-
-    for dataset in datasets:
-        if out.resolve().is_relative_to(dataset.resolve()) and not is_workspace(dataset):
-            raise UsageError(f"The report would become part of the dataset {dataset}; name another folder for --out.")
-    out.mkdir(parents=True, exist_ok=True)
-
-
-def _report(result: object, out: Path | None, stage: str, title: str) -> None:
-    if out:
-        from placesbuild.report.page import write_page
-
-        sections = import_module(f"placesbuild.report.{stage}").sections(result, out)
-        typer.echo(f"Report: {write_page(out, title, sections)}", err=True)
+    write_report(result, out, "probe", "Linear probes")
 
 
 def _print_diversity(result: "Diversity") -> None:

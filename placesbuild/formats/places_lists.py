@@ -50,6 +50,12 @@ def read(path: Path) -> Samples | None:
     if not files:
         return None
     folder = path if path.is_dir() else path.parent
+    # SUN397's lists unpack into a folder of their own, beside that of the images.
+    return read_lists(files, folder.parent if folder.name.lower() == "partitions" else folder)
+
+
+def read_lists(files: list[Path], folder: Path) -> Samples:
+    """Each list's name says its split. The lists and the images are somewhere under `folder`."""
     class_names = cache(lambda: find_class_names((files[0].parent, folder)))
     found = [(file, split, _find_root(file, split, folder)) for file, split in in_split_order(files, folder)]
     lists = [_List(file, split, root) for file, split, root in found if root]

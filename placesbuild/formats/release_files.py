@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from placesbuild.categories import folder_name, plain_name
-from placesbuild.errors import PlacesbuildError
+from placesbuild.errors import refuse_newer
 from placesbuild.formats.columns import CREDIT_COLUMNS
 from placesbuild.imaging.export import Exported
 
@@ -88,11 +88,7 @@ def read_record(folder: Path) -> Record | None:
     """None for a folder that is not a release."""
     try:
         values = json.loads((folder / RECORD).read_text("utf-8"))
-        version = values[VERSION_KEY]
-        if version > FORMAT_VERSION:
-            raise PlacesbuildError(
-                f"{folder} has format version {version}, from a newer placesbuild; upgrade to open it."
-            )
+        refuse_newer(folder, values[VERSION_KEY], FORMAT_VERSION)
         return Record(values["format"], [ReleaseClass(**listed) for listed in values["classes"]], values["files"])
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         return None

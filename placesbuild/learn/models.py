@@ -12,13 +12,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from placesbuild import manifests
-from placesbuild.errors import PlacesbuildError
+from placesbuild.errors import PlacesbuildError, refuse_newer
 from placesbuild.files import plain, replacing
 from placesbuild.learn.model_identity import weights_file
 from placesbuild.learn.networks import WIDE_RESNET, build_network, usual_size
 from placesbuild.learn.preprocessing import Preprocessing
 from placesbuild.learn.published import read_checkpoint, recognise
-from placesbuild.learn.runs import FORMAT_VERSION, check_version, is_run, read_record
+from placesbuild.learn.runs import FORMAT_VERSION, is_run, read_record
 from placesbuild.tables import read_rows
 
 _METADATA_KEY = "placesbuild"
@@ -107,7 +107,7 @@ def read_tensors(file: Path) -> tuple[dict[str, torch.Tensor], Any]:
         with safe_open(file, "pt") as stored:
             description = json.loads((stored.metadata() or {}).get(_METADATA_KEY, "null"))
             if description:
-                check_version(description["version"], file)
+                refuse_newer(file, description["version"], FORMAT_VERSION)
             return {key: stored.get_tensor(key).clone() for key in stored.keys()}, description  # noqa: SIM118
     except SafetensorError as error:
         raise PlacesbuildError(f"{file} is damaged ({error}).") from None

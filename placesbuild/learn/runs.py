@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from placesbuild.errors import PlacesbuildError
+from placesbuild.errors import PlacesbuildError, refuse_newer
 from placesbuild.files import to_json, write_csv, write_text
 
 FORMAT_VERSION = 1
@@ -60,15 +60,10 @@ def is_run(folder: Path) -> bool:
         return False
 
 
-def check_version(version: int, path: Path) -> None:
-    if version > FORMAT_VERSION:
-        raise PlacesbuildError(f"{path} was written by a newer placesbuild (run format {version}); upgrade to use it.")
-
-
 def read_record(folder: Path) -> RunRecord:
     values = json.loads((folder / RECORD).read_bytes())
     try:
-        check_version(values.pop("version"), folder)
+        refuse_newer(folder, values.pop("version"), FORMAT_VERSION)
         del values["format"]
         return RunRecord(**values | {"history": [Epoch(**epoch) for epoch in values["history"]]})
     except (KeyError, TypeError) as error:

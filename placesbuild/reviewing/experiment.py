@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from placesbuild.errors import PlacesbuildError, UsageError
+from placesbuild.errors import PlacesbuildError, UsageError, refuse_newer
 from placesbuild.files import write_text
 from placesbuild.study.human_trials import Picks, Trial
 
@@ -30,8 +30,7 @@ def check_folder(out: Path, design: Mapping[str, object]) -> list[Trial] | None:
         return None
     try:
         saved = json.loads(path.read_bytes())
-        if saved["format_version"] > FORMAT_VERSION:
-            raise PlacesbuildError(f"{path} is from a newer placesbuild; upgrade to go on with it.")
+        refuse_newer(path, saved["format_version"], FORMAT_VERSION)
         changed = [name for name, value in design.items() if saved["design"][name] != value]
         trials = [Trial(measure, name, list(map(tuple, pairs))) for measure, name, pairs in saved["trials"]]
     except (ValueError, KeyError, TypeError):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from placesbuild.errors import PlacesbuildError
+from placesbuild.imaging.measurement import DEFAULT_MIN_SIZE
 from placesbuild.provenance import Hit
 
 
@@ -15,7 +16,7 @@ class SourceOptions:
     """How the service can reach the person who runs the crawl."""
     licenses: tuple[str, ...] = ()
     """Licence families, as `licenses.parse_licenses` gives them; empty for any."""
-    min_size: int = 200
+    min_size: int = DEFAULT_MIN_SIZE
     timeout: float = 30.0
     stop: threading.Event = field(default_factory=threading.Event)
     """Set when the crawl ends; every wait is a wait on this."""

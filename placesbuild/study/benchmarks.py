@@ -1,5 +1,6 @@
 """Benchmarks' protocols, from `manifests/benchmarks`, and the layouts in which their files come."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -13,13 +14,11 @@ from placesbuild.errors import PlacesbuildError
 from placesbuild.formats.dataset import NO_SPLIT, SPLITS, Sample
 from placesbuild.formats.layout import inside, may_be_image, scan
 from placesbuild.formats.photos import Photos, list_photos
-from placesbuild.formats.places_lists import folder_category
+from placesbuild.formats.places_lists import read_lists
 from placesbuild.formats.readers import open_dataset
 from placesbuild.imaging.refs import FileRef
 from placesbuild.study.settings import MOST_REPEATS
-from placesbuild.tables import read_lines
 
-_PROBES = 50
 _VOTES = "attributeLabels_continuous.mat"
 
 
@@ -74,8 +73,12 @@ def read_partitions(path: Path, benchmark: Benchmark | None) -> tuple[Photos, ND
         partitions = [{one.origin: one for one in _partition(training, path)} for training in lists]
         samples = {origin: one for partition in partitions for origin, one in partition.items()}
         photos = list_photos(samples.values())
+        numbers: dict[str | None, int] = {name: number for number, name in enumerate(SPLITS)}
         splits = np.array(
-            [[SPLITS.index(str(own[key].split)) if key in own else NO_SPLIT for key in samples] for own in partitions],
+            [
+                [numbers.get(own[key].split, NO_SPLIT) if key in own else NO_SPLIT for key in samples]
+                for own in partitions
+            ],
             np.uint8,
         )
     else:
@@ -88,22 +91,9 @@ def read_partitions(path: Path, benchmark: Benchmark | None) -> tuple[Photos, ND
     ], splits
 
 
-def _partition(training: Path, path: Path) -> list[Sample]:
-    """A list of paths and its twin with `Test` for `Train`. The images are in the dataset's folder or one inside it."""
-    lists = {"train": training, "test": training.with_name(training.name.replace("Train", "Test"))}
-    entries = [
-        (inside(line.strip().lstrip("/\\"), str(file)), split)
-        for split, file in lists.items()
-        for line in read_lines(file)
-        if line.strip() and not line.startswith("#")
-    ]
-    roots = (path, *(path / name for name in scan(path)[0]))
-    root = next((root for root in roots if any((root / name).is_file() for name, _ in entries[:_PROBES])), None)
-    if root is None:
-        raise PlacesbuildError(f"The images that {training} lists are not under {path}.")
-    return [
-        Sample(FileRef(str(root / name)), str(root / name), folder_category(name), split) for name, split in entries
-    ]
+def _partition(training: Path, path: Path) -> Iterator[Sample]:
+    """A list of paths, and its twin with `Test` for `Train`."""
+    return read_lists([training, training.with_name(training.name.replace("Train", "Test"))], path)()
 
 
 def _named_by_file(folder: Path) -> list[Sample]:

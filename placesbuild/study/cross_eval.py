@@ -11,7 +11,7 @@ import numpy as np
 from placesbuild.errors import PlacesbuildError, UsageError
 from placesbuild.estimates import Estimate
 from placesbuild.formats.matching import some_of
-from placesbuild.learn.defaults import DEFAULT_RECIPE
+from placesbuild.learn.defaults import DEFAULT_MODEL, DEFAULT_RECIPE
 from placesbuild.learn.extractors import ModelFeatures
 from placesbuild.learn.features import embed
 from placesbuild.learn.recipes import Recipe, load_recipe
@@ -21,7 +21,7 @@ from placesbuild.study.learners import Learner, cnn_learner, svm_learner
 from placesbuild.study.naming import Naming, name_that_dataset
 from placesbuild.study.rounds import FOLDS, Plan, labelled, plan_rounds
 from placesbuild.study.scoring import Answers, accuracy
-from placesbuild.study.settings import DEFAULT_MODEL, DEFAULT_REPEATS, Classifier, check_fitting
+from placesbuild.study.settings import DEFAULT_REPEATS, Classifier, check_fitting
 from placesbuild.study.transfer import CategoryTransfer, Drop, Matrix, by_category, drops
 
 _CURVE_SIZES = [step * 10**power for power in range(7) for step in (1, 2, 5)]

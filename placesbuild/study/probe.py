@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from placesbuild.errors import PlacesbuildError, UsageError
 from placesbuild.estimates import Estimate
+from placesbuild.learn.defaults import DEFAULT_MODEL
 from placesbuild.learn.extractors import named_extractors
 from placesbuild.learn.features import Features, embed
 from placesbuild.learn.svm import fit_svm
@@ -22,7 +23,7 @@ from placesbuild.study.gather import Input
 from placesbuild.study.protocols import Draw, Metric, Options, Task, plan_task
 from placesbuild.study.rounds import FOLDS, deal_folds
 from placesbuild.study.scoring import Answers, accuracy, category_accuracy
-from placesbuild.study.settings import DEFAULT_MODEL, check_fitting
+from placesbuild.study.settings import check_fitting
 from placesbuild.study.trials import fraction
 
 # In order of preference, since the first of equals is taken.

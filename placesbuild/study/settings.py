@@ -3,8 +3,8 @@
 from typing import Literal
 
 from placesbuild.errors import UsageError
+from placesbuild.learn.defaults import DEFAULT_MODEL
 
-DEFAULT_MODEL = "vit_small_patch14_dinov2.lvd142m"
 DEFAULT_JUDGES = (DEFAULT_MODEL, "resnet18.a1_in1k")
 """A self-supervised transformer and a supervised convolutional network."""
 DEFAULT_PAIRS = 4

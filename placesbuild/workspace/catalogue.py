@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-from placesbuild.errors import PlacesbuildError
+from placesbuild.errors import PlacesbuildError, refuse_newer
 from placesbuild.imaging.measurement import DEFAULT_MIN_SIZE
 from placesbuild.workspace.store import Store
 
@@ -139,10 +139,7 @@ def _connect(path: Path, access: Access) -> sqlite3.Connection:
     (version,) = db.execute("PRAGMA user_version").fetchone()
     if version != FORMAT_VERSION:
         db.close()
-        if version > FORMAT_VERSION:
-            raise PlacesbuildError(
-                f"{path} has format version {version}, from a newer placesbuild; upgrade to open it."
-            )
+        refuse_newer(path, version, FORMAT_VERSION)
         raise PlacesbuildError(f"{file} is not a placesbuild catalogue.")
     db.execute("PRAGMA synchronous = NORMAL")
     db.execute("PRAGMA cache_size = -65536")  # KiB

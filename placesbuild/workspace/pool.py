@@ -104,9 +104,6 @@ def enter_candidates(
 def record_outcomes(workspace: Workspace, outcomes: Sequence[Outcome]) -> None:
     """Store outcomes. The candidates of stored images stay pending until `settle`."""
     db, now = workspace.db, int(time.time())
-    origin_ids = json_list(outcome.origin_id for outcome in outcomes)
-    # A file that has changed since it was added leaves its old image.
-    _unsettle_origins(workspace, origin_ids)
     db.executemany(
         """INSERT OR IGNORE INTO images
            (digest, format, bytes, width, height, phash, contrast, flatness, received_pixels)
@@ -126,10 +123,18 @@ def record_outcomes(workspace: Workspace, outcomes: Sequence[Outcome]) -> None:
             for origin_id, state, reason, image, received, due, stamp in outcomes
         ),
     )
-    db.execute(
+    follow_origins(workspace, (outcome.origin_id for outcome in outcomes))
+
+
+def follow_origins(workspace: Workspace, ids: Iterable[int]) -> None:
+    """Give these origins' candidates their origin's state and image."""
+    origin_ids = json_list(ids)
+    # A file that has changed or been damaged leaves its old image.
+    _unsettle_origins(workspace, origin_ids)
+    workspace.db.execute(
         """UPDATE candidates
-           SET image_id = origins.image_id, status = iif(state = 'stored', 'pending', state),
-               reason = origins.reason, judge = 'rule', copy_of = NULL
+           SET image_id = iif(state = 'stored', origins.image_id, NULL),
+               status = iif(state = 'stored', 'pending', state), reason = origins.reason, judge = 'rule', copy_of = NULL
            FROM origins WHERE origins.id = origin_id AND origin_id IN (SELECT value FROM json_each(?))""",
         (origin_ids,),
     )

@@ -1,11 +1,11 @@
 """What `check` needs of the catalogue."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
-from placesbuild.workspace.catalogue import Workspace, json_list
-from placesbuild.workspace.pool import unsettle
+from placesbuild.workspace.catalogue import Workspace
+from placesbuild.workspace.pool import follow_origins
 
-_IN_USE = "FROM images WHERE id IN (SELECT image_id FROM origins)"
+_ORIGINS_AT_ONCE = 100_000
 
 
 def catalogue_faults(workspace: Workspace) -> list[str]:
@@ -13,31 +13,36 @@ def catalogue_faults(workspace: Workspace) -> list[str]:
 
 
 def count_files(workspace: Workspace) -> int:
-    return int(workspace.db.execute(f"SELECT count(*) {_IN_USE}").fetchone()[0])
+    return int(workspace.db.execute("SELECT count(DISTINCT image_id) FROM origins").fetchone()[0])
 
 
 def expected_files(workspace: Workspace) -> Iterator[tuple[int, bytes, str]]:
     """Id, digest and format."""
-    return workspace.db.execute(f"SELECT id, digest, format {_IN_USE}")
+    return workspace.db.execute("SELECT id, digest, format FROM images WHERE id IN (SELECT image_id FROM origins)")
 
 
-def fetch_again(workspace: Workspace, image_ids: Sequence[int]) -> tuple[int, int]:
-    """Make these images' candidates pending, and return how many URLs and added files can bring them back.
+def record_damage(workspace: Workspace, image_ids: Iterable[int]) -> tuple[int, int, int]:
+    """Make these images' candidates pending, and bring back those of images that are whole again. Then `settle`.
 
-    Each origin still names its image, so that `check` reports the damage until it is mended.
+    Return how many URLs and added files can mend the damage, and how many origins were brought back. A pending origin
+    still names its image, so a disk that was only unmounted, or a file put back from a backup, loses nothing.
     """
-    ids = json_list(image_ids)
+    db = workspace.db
+    db.execute("CREATE TEMP TABLE damaged (id INTEGER PRIMARY KEY)")
     with workspace.transaction():
-        hosts = workspace.db.execute(
-            """UPDATE origins SET state = 'pending', stamp = NULL, due = iif(host IS NULL, NULL, 0)
-               WHERE image_id IN (SELECT value FROM json_each(?)) RETURNING host""",
-            (ids,),
-        ).fetchall()
-        workspace.db.execute(
-            """UPDATE candidates SET image_id = NULL, status = 'pending', reason = '', judge = 'rule', copy_of = NULL
-               WHERE image_id IN (SELECT value FROM json_each(?))""",
-            (ids,),
-        )
-        unsettle(workspace, image_ids)
-    added = hosts.count((None,))
-    return len(hosts) - added, added
+        db.executemany("INSERT INTO damaged VALUES (?)", zip(image_ids))
+    (last,), restored = db.execute("SELECT coalesce(max(id), 0) FROM origins").fetchone(), 0
+    for start in range(0, last + 1, _ORIGINS_AT_ONCE):
+        with workspace.transaction():
+            changed = db.execute(
+                """UPDATE origins SET state = iif(state = 'stored', 'pending', 'stored'), stamp = NULL,
+                       due = iif(state = 'stored' AND host NOTNULL, 0, NULL)
+                   WHERE id >= ?1 AND id < ?1 + ?2 AND image_id NOTNULL AND (state = 'stored') = (image_id IN damaged)
+                   RETURNING id, state""",
+                (start, _ORIGINS_AT_ONCE),
+            ).fetchall()
+            follow_origins(workspace, [id for id, _ in changed])
+        restored += sum(state == "stored" for _, state in changed)
+    urls, origins = db.execute("SELECT count(host), count(*) FROM origins WHERE image_id IN damaged").fetchone()
+    db.execute("DROP TABLE damaged")
+    return urls, origins - urls, restored

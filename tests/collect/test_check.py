@@ -26,3 +26,18 @@ def test_check_finds_damage_and_the_same_commands_mend_it(serve, tmp_path):
     assert [row["status"] for row in listed(pool)] == ["kept", "pending", "kept", "pending"]
     assert fill() == whole
     assert (len(site.asked("/1.jpg")), len(site.asked("/2.jpg"))) == (1, 2)
+
+
+def test_files_that_come_back_need_no_second_download(serve, tmp_path):
+    site = serve({f"/{n}.jpg": encoded(picture(n % 3, (320 - n, 240))) for n in range(5)})
+    urls = write_files(tmp_path, {"urls.txt": "\n".join(site.url + path for path in site.routes).encode()}) / "urls.txt"
+    pool = tmp_path / "pool"
+    cli("crawl", pool, "--urls", urls, "--allow-private-hosts")
+    whole = listed(pool)
+    (pool / "images").rename(tmp_path / "unmounted")
+    assert cli_json("check", pool, expect=1)["damaged_files"] == 5
+    assert {row["status"] for row in listed(pool)} == {"pending"}
+    (tmp_path / "unmounted").rename(pool / "images")
+    assert cli_json("check", pool)["restored"] == 5
+    cli("crawl", pool, "--urls", urls, "--allow-private-hosts")
+    assert listed(pool) == whole and len(site.asked("/1.jpg")) == 1

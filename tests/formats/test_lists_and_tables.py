@@ -45,6 +45,8 @@ def test_sun397_opens_the_first_partition_or_the_one_named(tmp_path):
     texts = {f"{name}.txt": f"/a/abbey/{number}.jpg\n" for name, number in numbers.items()}
     assert read(tmp_path, images, texts) == [(first, "abbey", "train"), (second, "abbey", "test")]
     assert read(tmp_path, [], {}, "Testing_02.txt") == [(second, "abbey", "train"), (first, "abbey", "test")]
+    unpacked = {f"Partitions/{name}": text for name, text in texts.items()}
+    assert read(tmp_path, [], unpacked, "Partitions/Training_02.txt") == read(tmp_path, [], {}, "Testing_02.txt")
 
 
 @pytest.mark.parametrize(

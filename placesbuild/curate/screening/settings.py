@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 from placesbuild.errors import UsageError
+from placesbuild.learn.defaults import DEFAULT_MODEL
 
 NO_TEACHER = "none"
 
 
 @dataclass(frozen=True)
 class ScreenSettings:
-    model: str = "vit_small_patch14_dinov2.lvd142m"
+    model: str = DEFAULT_MODEL
     """The fast model, whose features every image gets."""
     teacher: str = "google/siglip-base-patch16-224"
     """The image-text model, or `none`."""
