@@ -43,7 +43,7 @@ def main() -> None:
         count = json.loads(added.output)["files"]
         print(f"add: {added}, {count / added.seconds:,.0f} images a second")
         if options.peer_python:
-            peer = timed([options.peer_python, Path(__file__).with_name("peer_duplicates.py"), "hashes_only", dataset])
+            peer = timed([options.peer_python, Path(__file__).with_name("peers.py"), "imagehash", dataset])
             print(f"imagehash loop: {peer}; {peer.seconds / added.seconds:.2f}× our time")
         deduped = timed([*PLACESBUILD, "dedupe", f"{folder}/pool", "--json"], **environment)
         found = json.loads(deduped.output)["status"]["funnel"]["copies"]

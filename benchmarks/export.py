@@ -21,24 +21,6 @@ from placesbuild.workspace import pool
 from placesbuild.workspace.catalogue import open_workspace
 from placesbuild.workspace.verdicts import settle
 
-_PILLOW = """
-import sys
-from multiprocessing import get_context
-from pathlib import Path
-from PIL import Image
-
-source, out, side, quality, workers = Path(sys.argv[1]), Path(sys.argv[2]), *map(int, sys.argv[3:])
-
-def convert(path):
-    image = Image.open(path).convert("RGB")
-    scale = side / min(image.size)
-    size = (round(image.width * scale), round(image.height * scale))
-    image.resize(size, Image.BICUBIC).save(out / f"{path.stem[:16]}.jpg", quality=quality)
-
-out.mkdir()
-with get_context("fork").Pool(workers) as pool:
-    pool.map(convert, sorted(source.glob("*/*")), chunksize=32)
-"""
 _COMPARED = 200
 
 
@@ -83,8 +65,9 @@ def main() -> None:
         fill(workspace, photographs(arguments.photographs)[: arguments.limit], arguments.copies)
         options = ["--hash-only", "--resize", side, "--quality", quality]
         environment = {**os.environ, "PLACESBUILD_WORKERS": str(workers)}
+        loop = [sys.executable, Path(__file__).with_name("peers.py"), "pillow"]
         timings = {
-            "Pillow loop": timed([sys.executable, "-c", _PILLOW, workspace / "images", theirs, side, quality, workers]),
+            "Pillow loop": timed([*loop, workspace / "images", theirs, side, quality], env=environment),
             "placesbuild split": timed([*PLACESBUILD, "split", workspace, ours, *options], env=environment),
         }
         stored = {file.stem[:16]: file for file in (workspace / "images").glob("*/*")}

@@ -40,8 +40,11 @@ def hardware() -> str:
     return f"{psutil.cpu_count()} cores of {names[0] if names else platform.processor()}, Python {sys.version[:6]}"
 
 
-def timed(command: Sequence[object], **options: object) -> Timing:
-    """Run a command to its end, sampling the memory of its whole process tree."""
+def timed(command: Sequence[object], ending: str = "", **options: object) -> Timing:
+    """Run a command to its end, sampling the memory of its whole process tree.
+
+    With `ending`, the command is expected to fail with those words.
+    """
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start, peak = time.perf_counter(), 0
         process = subprocess.Popen([str(word) for word in command], stdout=output, stderr=errors, **options)
@@ -56,6 +59,7 @@ def timed(command: Sequence[object], **options: object) -> Timing:
         seconds = time.perf_counter() - start
         output.seek(0)
         errors.seek(0)
-        if process.returncode:
-            sys.exit(f"{command} failed:\n{errors.read()[-3000:]}")
+        said = errors.read()[-3000:]
+        if bool(process.returncode) != bool(ending) or ending not in said:
+            sys.exit(f"{command} ended with {process.returncode}:\n{said}")
         return Timing(seconds, peak / 1e6, output.read(2**24))

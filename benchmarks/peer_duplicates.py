@@ -4,7 +4,6 @@ import json
 import sys
 from contextlib import redirect_stdout
 from itertools import combinations
-from multiprocessing import Pool
 from pathlib import Path
 
 
@@ -15,11 +14,6 @@ def _phash(path: Path) -> int:
     return int(str(imagehash.phash(Image.open(path))), 16)
 
 
-def hashes_only(folder: Path) -> list[int]:
-    with Pool(2) as pool:
-        return pool.map(_phash, sorted(folder.rglob("*.jpg")), chunksize=64)
-
-
 def _within_ten(names: list[str], hashes: list[int]) -> list[tuple[str, str]]:
     return [
         (names[a], names[b]) for a, own in enumerate(hashes) for b in range(a) if (own ^ hashes[b]).bit_count() <= 10
@@ -27,7 +21,8 @@ def _within_ten(names: list[str], hashes: list[int]) -> list[tuple[str, str]]:
 
 
 def imagehash(folder: Path) -> list[tuple[str, str]]:
-    return _within_ten([path.name for path in sorted(folder.rglob("*.jpg"))], hashes_only(folder))
+    paths = sorted(folder.rglob("*.jpg"))
+    return _within_ten([path.name for path in paths], list(map(_phash, paths)))
 
 
 def imagededup(folder: Path) -> list[tuple[str, str]]:
@@ -46,7 +41,7 @@ def cleanvision(folder: Path) -> list[tuple[str, str]]:
     return [(Path(a).name, Path(b).name) for group in sets for a, b in combinations(group, 2)]
 
 
-TOOLS = {tool.__name__: tool for tool in (hashes_only, imagehash, imagededup, cleanvision)}
+TOOLS = {tool.__name__: tool for tool in (imagehash, imagededup, cleanvision)}
 
 if __name__ == "__main__":
     with redirect_stdout(sys.stderr):

@@ -1,11 +1,16 @@
-"""The commands that read a whole catalogue, on synthetic ones of rising size in 476 categories."""
+"""The commands that read a whole catalogue, on synthetic ones of rising size in 476 categories.
+
+There are no image files, so commands that need pixels are timed until they ask for the first.
+"""
 
 import argparse
+import os
 import signal
 import socket
 import subprocess
 import tempfile
 import time
+import urllib.request
 from pathlib import Path
 
 from harness import PLACESBUILD, hardware, timed
@@ -14,6 +19,20 @@ from synthetic_catalogue import fill
 from placesbuild.workspace.catalogue import open_workspace
 
 _CATEGORIES = 476
+_NO_PIXELS = "cannot be read now"
+_MODEL = "--model mobilenetv3_small_100.lamb_in1k"
+# The arguments, and the words with which the command stops for lack of files.
+_COMMANDS = {
+    "status pool": "",
+    "list pool": "",
+    "split pool out --dry-run": "",
+    "dedupe pool --hash-only": "",
+    "audit pool --hash-only": "",
+    f"screen pool {_MODEL} --teacher none": _NO_PIXELS,
+    f"measure-diversity pool other {_MODEL} --hash-only": _NO_PIXELS,
+    f"cross-eval pool other {_MODEL} --hash-only": _NO_PIXELS,
+    "train pool --out run --recipe small-cnn --hash-only": _NO_PIXELS,
+}
 
 
 def seconds_to_first_row(workspace: Path) -> float:
@@ -22,6 +41,19 @@ def seconds_to_first_row(workspace: Path) -> float:
         process.stdout.read(1000)
         seconds = time.perf_counter() - start
         process.terminate()
+    return seconds
+
+
+def seconds_to_front_page(workspace: Path) -> float:
+    """From starting `review` until it has sent the counts of its first page."""
+    start = time.perf_counter()
+    command = [*PLACESBUILD, "review", workspace, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        link = process.stdout.readline().split()[-1]
+        urllib.request.urlopen(f"{link}api/overview", b'{"reviewer": "benchmark"}').read()
+        seconds = time.perf_counter() - start
+        process.send_signal(signal.SIGINT)
+        process.communicate()
     return seconds
 
 
@@ -38,7 +70,8 @@ def seconds_to_first_request(workspace: Path, waiting: int) -> float:
         names = ",".join(f"scene_{number:03}" for number in range(_CATEGORIES))
         options = ["--categories", names, "--source", f"commons=http://{host}", "--allow-private-hosts"]
         start = time.perf_counter()
-        with subprocess.Popen([*PLACESBUILD, "crawl", workspace, *options], stderr=subprocess.DEVNULL) as process:
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen([*PLACESBUILD, "crawl", workspace, *options], **quiet) as process:
             listener.settimeout(120)
             with listener.accept()[0] as connection:
                 assert b"/robots.txt" in connection.recv(1000)
@@ -50,6 +83,7 @@ def seconds_to_first_request(workspace: Path, waiting: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, nargs="+", default=[100_000, 1_000_000, 10_000_000])
+    parser.add_argument("--only", nargs="+", metavar="COMMAND")
     parser.add_argument("--scratch", type=Path)
     options = parser.parse_args()
     print(hardware())
@@ -58,15 +92,18 @@ def main() -> None:
             pool = Path(folder, "pool")
             fill(pool, images, _CATEGORIES)
             print(f"{images:,} images: a catalogue of {(pool / 'catalogue.sqlite').stat().st_size / 1e6:,.0f} MB")
-            print(f"  status: {timed([*PLACESBUILD, 'status', pool])}")
+            fill(Path(folder, "other"), 50 * _CATEGORIES, _CATEGORIES)
+            for arguments, ending in _COMMANDS.items():
+                name, *words = arguments.split()
+                if name == "dedupe":  # A hundredth of the images are new to it.
+                    with open_workspace(pool, "write") as opened:
+                        opened.remember("searched:hashes", images - images // 100)
+                if name in (options.only or [name]):
+                    environment = os.environ | {"PLACESBUILD_CACHE": f"{folder}/cache-{name}"}
+                    timing = timed([*PLACESBUILD, name, *words], ending, cwd=folder, env=environment)
+                    print(f"  {name}: {timing}", flush=True)
             print(f"  list, first row: {seconds_to_first_row(pool):.2f} s", flush=True)
-            print(f"  list, all: {timed([*PLACESBUILD, 'list', pool])}", flush=True)
-            print(
-                f"  split --dry-run: {timed([*PLACESBUILD, 'split', pool, f'{folder}/out', '--dry-run'])}", flush=True
-            )
-            with open_workspace(pool, "write") as opened:
-                opened.remember("searched:hashes", images - images // 100)
-            print(f"  dedupe --hash-only, 1% new: {timed([*PLACESBUILD, 'dedupe', pool, '--hash-only'])}", flush=True)
+            print(f"  review, first page: {seconds_to_front_page(pool):.2f} s", flush=True)
             print(f"  resumed crawl, first request: {seconds_to_first_request(pool, images // 10):.2f} s", flush=True)
 
 
