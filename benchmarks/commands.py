@@ -58,6 +58,7 @@ COMMANDS = [
         "pillow pool/images scrap 256 90",
         False,
     ),
+    Command("audit photos --hash-only", "audit(['photos'], hash_only=True)", "cleanvision photos"),
     Command("audit photos", "audit(['photos'])", "cleanvision photos"),
     Command(
         f"measure-diversity pool other --model {_MODEL}", f"measure_diversity(['pool', 'other'], models=['{_MODEL}'])"
@@ -113,6 +114,7 @@ def run_all(folder: Path, small: bool, way: str, options: argparse.Namespace) ->
         name = command.arguments.split()[0]
         if options.only and name not in options.only:
             continue
+        name += " --hash-only" * command.arguments.endswith("--hash-only")
         for leftover in ("web", "scrap", *(["cache"] if small else [])):
             shutil.rmtree(folder / leftover, ignore_errors=True)
         os.sync()

@@ -11,7 +11,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecu
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from typing import Protocol, TypeVar
 
 from placesbuild.errors import PlacesbuildError, UsageError
@@ -20,6 +20,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+SECONDS_ON_THREADS = 1.5
 _RETRIES = 2
 
 # Decoding one huge image looks like a leak to loky, which then quietly replaces the worker.
@@ -126,12 +127,9 @@ def parallel_map(
 
     A task whose worker dies is run again, so it must be safe to repeat.
     """
-    tasks = iter(tasks)
-    first = list(islice(tasks, 3))
-    if backend == "processes" and len(first) < 3 and not _cluster.get():
-        # Starting processes would take longer than the work.
-        backend = "threads"
-    pool = BACKENDS[backend]()
+    # Starting processes would take longer than a short job, so a job begins on threads.
+    on_probation, started = backend == "processes" and not _cluster.get(), time.monotonic()
+    pool = BACKENDS["threads" if on_probation else backend]()
     running: deque[tuple[Task, Future[Result]]] = deque()
 
     def submit(task: Task) -> Future[Result]:
@@ -151,7 +149,9 @@ def parallel_map(
         return future.result()
 
     try:
-        for task in chain(first, tasks):
+        for task in tasks:
+            if on_probation and time.monotonic() - started > SECONDS_ON_THREADS:
+                on_probation, pool = False, BACKENDS[backend]()
             running.append((task, submit(task)))
             if len(running) > 3 * pool.workers:
                 yield next_result()

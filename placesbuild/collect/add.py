@@ -3,12 +3,12 @@
 from collections import deque
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
 from pathlib import Path
 
 from placesbuild.categories import describe
-from placesbuild.collect.intake import Arrival, Intake, start_workers
+from placesbuild.collect.intake import Arrival, Intake
 from placesbuild.collect.origins import storable
+from placesbuild.curate.dedupe import find_hash_copies
 from placesbuild.errors import PlacesbuildError
 from placesbuild.formats.dataset import Dataset, Sample
 from placesbuild.formats.readers import open_dataset
@@ -21,7 +21,6 @@ from placesbuild.workspace.summary import Status, summarise
 from placesbuild.workspace.verdicts import settle
 
 _BATCH = 128
-_WORTH_WORKERS = 2 * _BATCH  # images
 
 
 @dataclass(frozen=True)
@@ -43,8 +42,6 @@ def add(workspace: Path | str, dataset: Path | str, *, min_size: int | None = No
     source = open_dataset(dataset)
     if Path(workspace).resolve().is_relative_to(source.path):
         raise PlacesbuildError(f"The workspace cannot be inside the dataset that it is given, {source.path}.")
-    if next(islice(source.samples(), _WORTH_WORKERS, None), None):
-        start_workers()
     with open_workspace(workspace, "create") as opened:
         pool.set_min_size(opened, min_size)
         addition = pool.begin_addition(opened, storable(str(source.path)))
@@ -52,7 +49,7 @@ def add(workspace: Path | str, dataset: Path | str, *, min_size: int | None = No
         read, unreadable = _copy(opened, source, addition, files)
         with opened.transaction():
             pool.finish_addition(opened, addition)
-        _drop_copies(opened)
+        find_hash_copies(opened)
         warn_unreadable(unreadable.items(), len(unreadable))
         return AddResult(source.name, files, read, unreadable, summarise(opened))
 
@@ -84,13 +81,6 @@ def _copy(workspace: Workspace, dataset: Dataset, addition: int, files: int) -> 
             unreadable |= {locations[outcome.origin_id]: outcome.reason for outcome in outcomes if outcome.reason}
             bar.update(len(locations))
     return read, unreadable
-
-
-def _drop_copies(workspace: Workspace) -> None:
-    # Imported late, so that the workers start before NumPy has loaded.
-    from placesbuild.curate.dedupe import find_hash_copies
-
-    find_hash_copies(workspace)
 
 
 def _stamp(sample: Sample) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from placesbuild.imaging.refs import FileRef, read_all
 from placesbuild.parallel import batches, parallel_map
 from placesbuild.progress import progress
 from placesbuild.workspace import repair
@@ -52,12 +53,11 @@ def check(workspace: Path | str) -> CheckResult:
 
 def _verify(store: Store, files: list[tuple[int, bytes, str]]) -> tuple[int, list[tuple[int, str, str]]]:
     damaged = []
-    for id, digest, format in files:
-        path = store.relative_path(digest, format)
-        try:
-            with open(f"{store.root}/{path}", "rb", buffering=0) as stream:
-                if hashlib.file_digest(stream, "sha256").digest() != digest:
-                    damaged.append((id, path, "altered"))
-        except OSError as error:
-            damaged.append((id, path, "missing" if isinstance(error, FileNotFoundError) else "unreadable"))
+    paths = [store.relative_path(digest, format) for _, digest, format in files]
+    contents = read_all(FileRef(f"{store.root}/{path}") for path in paths)
+    for (id, digest, _), path, data in zip(files, paths, contents, strict=True):
+        if isinstance(data, str):
+            damaged.append((id, path, "missing" if data == "missing file" else "unreadable"))
+        elif hashlib.sha256(data).digest() != digest:
+            damaged.append((id, path, "altered"))
     return len(files), damaged

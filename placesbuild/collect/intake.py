@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from placesbuild.imaging.measurement import Measurement, UnreadableImage
 from placesbuild.imaging.refs import FileRef, ImageRef, read_all
-from placesbuild.parallel import Backend, processes
 from placesbuild.workspace.pool import Outcome
 from placesbuild.workspace.store import Store
 
@@ -26,14 +25,6 @@ class Arrival(NamedTuple):
     stamp: str | None = None
 
 
-def start_workers() -> Backend:
-    """Have the workers load the decoder now, while the main process gets their first batch ready."""
-    backend = processes()
-    for _ in range(backend.workers):
-        backend.submit(Intake(Store("")), [])
-    return backend
-
-
 @dataclass(frozen=True)
 class Intake:
     store: Store
@@ -41,7 +32,7 @@ class Intake:
     """Shrink images whose shorter side is longer than this."""
 
     def __call__(self, arrivals: list[Arrival]) -> list[Outcome]:
-        # Imported here so that the main process, which only sends this object, never loads the decoder.
+        # Imported here so that a crawl's main process, which only sends this object, never loads the decoder.
         from placesbuild.imaging.measure import measure_all
 
         drafts: list[str | None] = []

@@ -4,9 +4,11 @@ import time
 from collections import deque
 from concurrent.futures import BrokenExecutor, Future
 
-from placesbuild.collect.intake import Arrival, Intake, start_workers
+from placesbuild.collect.intake import Arrival, Intake
 from placesbuild.errors import PlacesbuildError
+from placesbuild.parallel import Backend, processes
 from placesbuild.workspace.pool import Outcome
+from placesbuild.workspace.store import Store
 
 _BATCH = 64
 # Enough to keep the workers busy while the main process commits.
@@ -23,7 +25,7 @@ class Workers:
         self.fatal: list[int] = []
         """Origins that killed a worker when it had nothing else."""
         self._intake = intake
-        self._backend = start_workers()
+        self._backend = _start_workers()
         self._waiting: deque[Arrival] = deque()
         self._running: dict[Future[list[Outcome]], list[Arrival]] = {}
         self._suspects: set[int] = set()
@@ -70,7 +72,7 @@ class Workers:
         try:
             self._running[self._backend.submit(self._intake, batch)] = batch
         except BrokenExecutor:
-            self._backend = start_workers()
+            self._backend = _start_workers()
             self._running[self._backend.submit(self._intake, batch)] = batch
         self._sent_at = time.monotonic()
 
@@ -87,3 +89,11 @@ class Workers:
         else:
             self._suspects.update(origin_ids)
             self.lost += origin_ids
+
+
+def _start_workers() -> Backend:
+    """Have the workers load the decoder now, while the main process gets their first batch ready."""
+    backend = processes()
+    for _ in range(backend.workers):
+        backend.submit(Intake(Store("")), [])
+    return backend

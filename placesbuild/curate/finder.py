@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from placesbuild.curate.hash_search import Hashes, Pairs, near_pairs
 from placesbuild.imaging.refs import ImageRef, Picture
@@ -95,7 +96,8 @@ def confirm(collection: Collection, proposals: Pairs) -> set[int]:
     if not len(proposals):
         return touched
     pairs = np.unique(np.sort(proposals, axis=1), axis=0)
-    with progress("Comparing pixels", len(pairs), "pairs") as bar:
+    # The parallel map has every core busy, so threads inside NumPy would only get in its way.
+    with progress("Comparing pixels", len(pairs), "pairs") as bar, threadpool_limits(1, "blas"):
         for scored in batches(_scores(collection, pairs), _PAIRS_PER_WRITE):
             copies = [entry for entry in scored if entry[2] >= COPY_SCORE]
             collection.record(copies)
@@ -152,7 +154,7 @@ def _scores(collection: Collection, pairs: Pairs) -> Iterator[tuple[int, int, fl
 
 
 def _score_batch(pairs: list[tuple[ImageRef, ImageRef]]) -> list[float | None]:
-    # OpenCV loads only in the workers, and only if something was proposed.
+    # OpenCV loads only if something was proposed.
     from placesbuild.curate.confirmation import score_pairs
 
     return score_pairs(pairs, COPY_SCORE)

@@ -80,7 +80,7 @@ def _key(ref: ImageRef) -> bytes:
 
 
 def _measure(refs: list[ImageRef]) -> list[Measurement | str]:
-    # Imported here so that the main process starts its workers without loading the decoder.
+    # Imported here so that a dataset that is already measured never loads the decoder.
     from placesbuild.imaging.measure import measure_all
 
     return measure_all(read_all(refs))

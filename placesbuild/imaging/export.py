@@ -76,7 +76,7 @@ class Exporter:
         return round(width * scale), round(height * scale)
 
     def _convert(self, job: Job, stored: bytes, size: tuple[int, int]) -> tuple[bytes, str]:
-        # Imported here so that the main process, which only sends this object, never loads the decoder.
+        # Imported here so that reading a release, or writing one of URLs, never loads the decoder.
         from PIL import Image
 
         from placesbuild.imaging.decoder import decode

@@ -26,11 +26,10 @@ class CopyFeatures:
 
     @cached_property
     def _runner(self) -> Callable[[Iterable[ImageRef]], Iterator[Features]]:
-        from placesbuild.learn.copy_network import CopyNetwork
+        from placesbuild.learn.copy_network import CopyNetwork, download_weights
         from placesbuild.learn.inference import Runner
-        from placesbuild.learn.models import load_model
 
-        return Runner(CopyNetwork(load_model(MODEL).network), _square, cpu_batch=16)
+        return Runner(CopyNetwork(download_weights(MODEL)), _square, cpu_batch=32)
 
 
 def _square(data: bytes) -> NDArray[np.uint8]:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 _TOLERANCE = 1e-3  # of the length of the output
+_FUSED: dict[type, str] = {nn.ReLU: "relu", nn.Hardswish: "hardswish"}
 
 
 def streamlined(network: nn.Module, example: Tensor, batch: int, pack: bool) -> nn.Module:
@@ -21,7 +22,7 @@ def streamlined(network: nn.Module, example: Tensor, batch: int, pack: bool) -> 
     fast = copy.deepcopy(network)
     with torch.no_grad():
         expected, shapes, pairs = _trace(fast, example)
-        names = {layer: name for name, layer in fast.named_modules()}
+        names: dict[Any, str] = {layer: name for name, layer in fast.named_modules()}
         for norm, conv in pairs.items():
             conv.weight, conv.bias = fuse_conv_bn_weights(
                 conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
@@ -29,9 +30,14 @@ def streamlined(network: nn.Module, example: Tensor, batch: int, pack: bool) -> 
             # timm's batch norm carries its activation.
             fast.set_submodule(names[norm], getattr(norm, "act", nn.Identity()))
         if pack and torch.backends.mkldnn.is_available():
+            norms = {conv: norm for norm, conv in pairs.items()}
             for conv, shape in shapes.items():
                 if type(conv) is nn.Conv2d and conv.padding_mode == "zeros" and not isinstance(conv.padding, str):
-                    fast.set_submodule(names[conv], _PackedConvolution(conv, [batch, *shape[1:]]))
+                    norm = norms.get(conv)
+                    activation = _FUSED.get(type(getattr(norm, "act", None)), "none")
+                    fast.set_submodule(names[conv], _PackedConvolution(conv, [batch, *shape[1:]], activation))
+                    if activation != "none":
+                        fast.set_submodule(names[norm], nn.Identity())
         agrees = (fast(example) - expected).norm() <= _TOLERANCE * expected.norm()
     return fast if agrees else network
 
@@ -61,12 +67,14 @@ def _trace(network: nn.Module, example: Tensor) -> tuple[Tensor, dict[Any, torch
 class _PackedConvolution(nn.Module):
     """Torch reorders a convolution's weights at every call. These are the operators that its compiler uses instead."""
 
-    def __init__(self, conv: nn.Conv2d, input_shape: list[int]) -> None:
+    def __init__(self, conv: nn.Conv2d, input_shape: list[int], activation: str) -> None:
         super().__init__()
         self._geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
         self._weight = torch.ops.mkldnn._reorder_convolution_weight(conv.weight.detach(), *self._geometry, input_shape)
-        self._bias = conv.bias
+        self._bias, self._activation = conv.bias, activation
 
     def forward(self, maps: Tensor) -> Any:
         maps = maps.contiguous(memory_format=torch.channels_last)
-        return torch.ops.mkldnn._convolution_pointwise(maps, self._weight, self._bias, *self._geometry, "none", [], "")
+        return torch.ops.mkldnn._convolution_pointwise(
+            maps, self._weight, self._bias, *self._geometry, self._activation, [], ""
+        )

@@ -53,7 +53,12 @@ class Normalise(torch.nn.Module):
         self.register_buffer("shift", -mean / std, persistent=False)
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        return torch.addcmul(self.shift, pixels, self.scale)
+        # Repeated along a row, the constants lie as the pixels do. Three channels alone are too few to vectorise.
+        shift, scale = (
+            values.expand(-1, -1, 1, pixels.shape[3]).contiguous(memory_format=torch.channels_last)
+            for values in (self.shift, self.scale)
+        )
+        return torch.addcmul(shift, pixels, scale)
 
 
 class LastHiddenLayer(torch.nn.Module):

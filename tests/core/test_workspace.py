@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -9,6 +10,7 @@ from contextlib import closing
 import pytest
 
 import placesbuild
+from placesbuild import parallel
 from placesbuild.categories import category_key, folder_name
 from placesbuild.collect.add import add
 from placesbuild.errors import PlacesbuildError
@@ -98,14 +100,25 @@ def test_every_public_name_resolves_and_every_function_is_documented():
 
 
 def test_the_library_needs_no_main_guard(tmp_path):
-    script = "from placesbuild.parallel import parallel_map\nprint(list(parallel_map(abs, range(-5, 0))))"
+    script = "from placesbuild import parallel\nparallel.SECONDS_ON_THREADS = -1\n"
+    script += "print(list(parallel.parallel_map(abs, range(-5, 0))))"
     write_files(tmp_path, {"script.py": script.encode()})
     assert subprocess.check_output([sys.executable, tmp_path / "script.py"], text=True) == "[5, 4, 3, 2, 1]\n"
 
 
-def test_a_dead_worker_is_a_clear_error_and_the_next_map_works():
-    import os
+def test_a_long_job_moves_from_threads_to_processes_in_order(monkeypatch):
+    def tasks():
+        yield from range(10)
+        monkeypatch.setattr(parallel, "SECONDS_ON_THREADS", -1)
+        yield from range(10, 20)
 
+    monkeypatch.setattr(parallel, "SECONDS_ON_THREADS", 1e9)
+    results = list(parallel_map(lambda task: (task, os.getpid()), tasks()))
+    assert [(task, pid == os.getpid()) for task, pid in results] == [(task, task < 10) for task in range(20)]
+
+
+def test_a_dead_worker_is_a_clear_error_and_the_next_map_works(monkeypatch):
+    monkeypatch.setattr(parallel, "SECONDS_ON_THREADS", -1)
     with pytest.raises(PlacesbuildError, match="worker process died"):
         list(parallel_map(os._exit, [1] * 4))
     assert list(parallel_map(abs, range(-50, 0))) == list(range(50, 0, -1))

@@ -13,6 +13,8 @@ from placesbuild.formats.readers import open_dataset
 from placesbuild.formats.survey import survey
 from placesbuild.imaging.refs import FileRef
 from placesbuild.learn import features, inference
+from placesbuild.learn.copy_features import MODEL
+from placesbuild.learn.copy_network import CopyNetwork, download_weights
 from placesbuild.learn.extractors import ModelFeatures, named_extractors
 from placesbuild.learn.features import embed, unit_rows
 from placesbuild.learn.folding import streamlined
@@ -47,6 +49,16 @@ def test_batch_norm_is_folded_away_with_the_same_output(name):
         fast = streamlined(network.eval(), images[:2], 8, pack=True)
         assert not any(isinstance(layer, nn.BatchNorm2d) for layer in fast.modules())
         assert torch.allclose(fast(images[2:7]), network(images[2:7]), rtol=1e-3, atol=1e-4)
+
+
+def test_the_copy_network_is_the_start_of_timms():
+    ours, theirs = CopyNetwork(download_weights(MODEL)).eval(), timm.create_model(MODEL, pretrained=True).eval()
+    grey, cut = torch.randn(4, 1, 96, 96), theirs.blocks[4][0]
+    start = nn.Sequential(theirs.conv_stem, theirs.bn1, *theirs.blocks[:4], cut.conv_pw, cut.bn1)
+    with torch.no_grad():
+        assert torch.allclose(ours.layers(grey), start(grey.repeat(1, 3, 1, 1)), atol=2e-3)
+        fast = streamlined(ours, grey[:2], 8, pack=True)
+        assert fast is not ours and torch.allclose(fast(grey), ours(grey), atol=1e-3)
 
 
 def test_a_network_that_folding_would_change_is_left_alone():

@@ -22,9 +22,9 @@ from tests.support import cli, encoded, picture, write_files
 @pytest.fixture
 def downloaded_model():
     if "PLACESBUILD_TEST_ISOLATED" not in os.environ:
-        from placesbuild.learn.models import load_model
+        from placesbuild.learn.copy_network import download_weights
 
-        load_model(copy_features.MODEL)
+        download_weights(copy_features.MODEL)
 
 
 @contextmanager
