@@ -22,5 +22,9 @@ def progress(description: str, total: int | None, unit: str = "images") -> "tqdm
         miniters=0,
         smoothing=0.1,
         leave=not interactive,
+        position=None if interactive else 0,
+        bar_format=None
+        if interactive
+        else "{desc}: {n_fmt}/{total_fmt} [{elapsed}<{remaining}, {rate_fmt}{postfix}]\n",
         dynamic_ncols=True,
     )

@@ -23,7 +23,7 @@ def build(
     ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Run every stage from one manifest, skipping what is up to date."""
+    """Run the stages of a manifest that are not up to date."""
     from placesbuild.building.build import build
 
     (print_json if as_json else _print_build)(build(manifest, out=out, contact=contact))
@@ -34,7 +34,7 @@ def demo(
     out: Annotated[Path, typer.Argument(metavar="[OUT]", help="Where to build.")] = Path("demo"),
     as_json: JsonOption = False,
 ) -> None:
-    """Run a whole build on synthetic scenes, with no key and no search service."""
+    """Run a whole build on synthetic scenes, with no key."""
     from placesbuild.demonstration.demo import demo
 
     (print_json if as_json else _print_build)(demo(out))

@@ -73,7 +73,10 @@ def crawl(
     ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Search by category × adjective, or read a list of URLs, and download. Run it again to go on."""
+    """Download images from searches or a list of URLs.
+
+    It searches by category × adjective. Run it again to go on.
+    """
     settings = CrawlSettings(
         categories=categories,
         adjectives=adjectives,
@@ -148,7 +151,10 @@ def add(
 
 @commands.command()
 def check(workspace: WorkspaceArgument, as_json: JsonOption = False) -> None:
-    """Verify every stored file, and queue what is missing or damaged for fetching again."""
+    """Verify every stored file.
+
+    What is missing or damaged is queued for fetching again.
+    """
     from placesbuild.collect.check import check
 
     result = check(workspace)

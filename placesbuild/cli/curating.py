@@ -39,7 +39,9 @@ def dedupe(
     from placesbuild.curate.dedupe import dedupe
 
     result = dedupe(workspace, against=against or (), hash_only=hash_only, forget_against=forget_against)
-    return print_json(result) if as_json else print_totals(result.status)
+    print_json(result) if as_json else print_totals(result.status)
+    if result.against and not as_json:
+        print_table(["kept apart from"], [[path] for path in result.against])
 
 
 @commands.command()

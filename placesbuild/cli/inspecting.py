@@ -19,7 +19,7 @@ _ADJECTIVES_SHOWN = 15
 
 @commands.command()
 def status(workspace: WorkspaceArgument, as_json: JsonOption = False) -> None:
-    """Count what a workspace holds, and what each source and adjective has brought."""
+    """Count images by category, source and adjective."""
     result = summary.status(workspace)
     if as_json:
         return print_json(result)
@@ -52,7 +52,7 @@ def list_candidates(
     category: Annotated[str | None, typer.Option(metavar="NAME", help="Only this category.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Print CSV: a row for each candidate or added file in each category."""
+    """Print a CSV row for each candidate or added file."""
     stream = listing.list_candidates(workspace, status=status, category=category)
     # Taking the first row opens the workspace, so that an error comes before any output.
     rows = chain(list(islice(stream, 1)), stream)

@@ -169,7 +169,7 @@ def visualize(
     ),
     as_json: JsonOption = False,
 ) -> None:
-    """Draw a network's filters, the images that excite its units, and class activation maps."""
+    """Draw a network's filters, units and activation maps."""
     from placesbuild.learn.visualize import visualize
 
     check_report_folder(out, datasets)

@@ -68,7 +68,7 @@ def split(
     ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write a release: train, val and test, with no photograph in two of them."""
+    """Write a release with leak-free train, val and test."""
     from placesbuild.release.split import split
 
     # An option takes one value, so the datasets after the first arrive as arguments.

@@ -44,7 +44,7 @@ def screen(
     ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Score every image against its category, and reject what does not belong."""
+    """Have models reject the images that do not belong."""
     from placesbuild.curate.screen import screen, unscreen
 
     if undo:

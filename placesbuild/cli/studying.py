@@ -178,7 +178,7 @@ def probe(
     ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Score models on benchmarks, by a linear SVM on their features."""
+    """Score models' features on benchmarks by a linear SVM."""
     from placesbuild.study.probe import probe
 
     check_report_folder(out, datasets)

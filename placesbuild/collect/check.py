@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from placesbuild.imaging.refs import FileRef, read_all
+from placesbuild.imaging.refs import MISSING, FileRef, read_all
 from placesbuild.parallel import batches, parallel_map
 from placesbuild.progress import progress
 from placesbuild.workspace import repair
@@ -57,7 +57,7 @@ def _verify(store: Store, files: list[tuple[int, bytes, str]]) -> tuple[int, lis
     contents = read_all(FileRef(f"{store.root}/{path}") for path in paths)
     for (id, digest, _), path, data in zip(files, paths, contents, strict=True):
         if isinstance(data, str):
-            damaged.append((id, path, "missing" if data == "missing file" else "unreadable"))
+            damaged.append((id, path, "missing" if data == MISSING else "unreadable"))
         elif hashlib.sha256(data).digest() != digest:
             damaged.append((id, path, "altered"))
     return len(files), damaged

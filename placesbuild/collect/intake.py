@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from placesbuild.imaging.measurement import Measurement, UnreadableImage
-from placesbuild.imaging.refs import FileRef, ImageRef, read_all
+from placesbuild.imaging.refs import MISSING, UNREADABLE, FileRef, ImageRef, read_all
 from placesbuild.workspace.pool import Outcome
 from placesbuild.workspace.store import Store
 
 _CAPPED_QUALITY = 92
-# These say nothing of the image itself, so the next run looks again.
-_PASSING_FAULTS = ("missing file", "unreadable file")
 
 
 class Arrival(NamedTuple):
@@ -54,7 +52,7 @@ class Intake:
         if isinstance(image, str):
             if draft:
                 os.unlink(draft)
-            if image in _PASSING_FAULTS:
+            if image in (MISSING, UNREADABLE):  # The next run looks again.
                 return Outcome(arrival.origin_id, "failed", image)
             return Outcome(arrival.origin_id, "rejected", image, stamp=arrival.stamp)
         assert draft

@@ -10,6 +10,9 @@ from typing import NamedTuple, Protocol
 from placesbuild.errors import PlacesbuildError
 from placesbuild.imaging.measurement import MAX_BYTES, Measurement, UnreadableImage
 
+MISSING, UNREADABLE = "missing file", "unreadable file"
+"""These reasons say nothing of the image itself."""
+
 _NAMED_IN_WARNING = 5
 
 log = logging.getLogger(__name__)
@@ -55,9 +58,9 @@ def read_all(refs: Iterable[ImageRef]) -> Iterator[bytes | str]:
         try:
             yield ref.read()
         except FileNotFoundError:
-            yield "missing file"
+            yield MISSING
         except OSError:
-            yield "unreadable file"
+            yield UNREADABLE
         except UnreadableImage as reason:
             yield str(reason)
 

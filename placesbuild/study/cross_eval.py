@@ -21,6 +21,7 @@ from placesbuild.study.learners import Learner, cnn_learner, svm_learner
 from placesbuild.study.naming import Naming, name_that_dataset
 from placesbuild.study.rounds import FOLDS, Plan, labelled, plan_rounds
 from placesbuild.study.scoring import Answers, accuracy
+from placesbuild.study.seen import learned_by
 from placesbuild.study.settings import DEFAULT_REPEATS, Classifier, check_fitting
 from placesbuild.study.transfer import CategoryTransfer, Drop, Matrix, by_category, drops
 
@@ -130,7 +131,12 @@ def cross_eval(
     gathered = gather(
         datasets, category_map=category_map, per_category=per_category, hash_only=hash_only, across=True, seed=seed
     )
-    plan, notes = plan_rounds(gathered, repeats, keep_overlap, seed), list(gathered.notes)
+    start = (network.model if network.pretrained else None) if network else extractor.model
+    learned = np.flatnonzero(learned_by([start] if start and not keep_overlap else [], gathered.photos))
+    plan, notes = plan_rounds(gathered, repeats, keep_overlap, seed, learned), list(gathered.notes)
+    if len(learned):
+        notes.append(f"Never tested, since the model was trained on them: {len(learned):,} images.")
+        log.warning("%s", notes[-1])
     equal = _equal_sizes(gathered, plan, notes)
     if network:
         learner = cnn_learner(gathered.photos, network, seed)

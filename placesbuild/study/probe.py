@@ -81,7 +81,7 @@ def probe(
     paths = _by_name([datasets] if isinstance(datasets, Path | str) else datasets)
     named = None if benchmark in (None, "none") else load_benchmark(str(benchmark))
     extractors = named_extractors(models)
-    options = Options(train, repeats, keep_overlap, hash_only, seed)
+    options = Options(train, repeats, keep_overlap, hash_only, seed, models)
     tasks = {
         name: plan_task(path, named if benchmark else benchmark_called(path.name), options)
         for name, path in paths.items()

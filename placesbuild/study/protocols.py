@@ -20,6 +20,7 @@ from placesbuild.study.benchmarks import Benchmark, read_attributes, read_partit
 from placesbuild.study.gather import Input, digest_of
 from placesbuild.study.rounds import FOLDS, deal_folds, own_splits
 from placesbuild.study.scoring import Labels
+from placesbuild.study.seen import learned_by
 from placesbuild.study.settings import DEFAULT_REPEATS
 
 Metric = Literal["accuracy", "average precision"]
@@ -36,6 +37,7 @@ class Options:
     keep_overlap: bool
     hash_only: bool
     seed: int
+    models: Sequence[str] = ()
 
 
 class Draw(NamedTuple):
@@ -70,14 +72,19 @@ def plan_task(path: Path, benchmark: Benchmark | None, options: Options) -> Task
         task = _attribute_task(path, benchmark, options)
     else:
         task = _category_task(path, benchmark, options)
-    draws, barred = [], set()
-    for draw in task.draws:
+    notes, draws, barred = list(task.notes), [], set()
+    learned = learned_by(() if options.keep_overlap else options.models, task.photos)
+    testable = [one._replace(test=one.test[~learned[one.test]]) for one in task.draws if not learned[one.test].all()]
+    if not testable:
+        raise PlacesbuildError(f"A model was trained on every test image of {path}; --keep-overlap scores it anyway.")
+    if untested := len({row for one in task.draws for row in one.test[learned[one.test]].tolist()}):
+        notes.append(f"Not tested in {path.name}, since a model was trained on them: {untested:,} images.")
+    for draw in testable:
         leaks = np.isin(task.groups[draw.train], task.groups[draw.test]) & (not options.keep_overlap)
         barred.update(draw.train[leaks].tolist())
         draws.append(draw._replace(train=draw.train[~leaks]))
         if len(np.unique(draw.labels[draws[-1].train])) < 2:
             raise PlacesbuildError(f"{path} has fewer than two categories to train on, without copies of test images.")
-    notes = list(task.notes)
     found = {"categories": len(task.classes), "images": len(task.photos)}
     for what, count in found.items():
         if benchmark and getattr(benchmark, what) not in (None, count):

@@ -34,7 +34,9 @@ class Plan:
     """With next to nothing of their own. They train on shared photographs, in rounds that do not test those."""
 
 
-def plan_rounds(gathered: Gathered, repeats: int, keep_overlap: bool, seed: int) -> Plan:
+def plan_rounds(
+    gathered: Gathered, repeats: int, keep_overlap: bool, seed: int, untestable: Rows | Sequence[int] = ()
+) -> Plan:
     """Unless `keep_overlap`, no photograph that any dataset tests in a round trains any dataset in it."""
     random, groups = np.random.default_rng(seed), gathered.groups
     fixed = {cell: own for cell, rows in gathered.rows.items() if (own := own_splits(rows, gathered.of(*cell).splits))}
@@ -45,7 +47,7 @@ def plan_rounds(gathered: Gathered, repeats: int, keep_overlap: bool, seed: int)
         contained = {cell for cell, rows in pools.items() if np.mean(~shared[rows]) < _LEAST_OWN}
         pools = {cell: rows if cell in contained else rows[~shared[rows]] for cell, rows in pools.items()}
     folded = {cell: rows for cell, rows in gathered.rows.items() if cell not in fixed}
-    rounds = []
+    rounds, testable = [], ~np.isin(np.arange(len(groups)), untestable)
     for number in range(repeats):
         if number % FOLDS == 0:
             folds = deal_folds(list(folded.values()), groups, random)
@@ -55,6 +57,7 @@ def plan_rounds(gathered: Gathered, repeats: int, keep_overlap: bool, seed: int)
         barred[np.concatenate(list(test.values()))] = True
         if not keep_overlap:
             barred = np.isin(groups, groups[barred])
+        test = {cell: rows[testable[rows]] for cell, rows in test.items()}
         rounds.append(Round({cell: random.permutation(rows[~barred[rows]]) for cell, rows in pools.items()}, test))
     return Plan(rounds, set(fixed), contained)
 

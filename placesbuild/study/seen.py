@@ -1,6 +1,6 @@
 """The images that a run has seen, so that it is not scored on them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from placesbuild.curate.hash_search import Hashes, near_pairs
 from placesbuild.errors import PlacesbuildError
 from placesbuild.files import replacing
 from placesbuild.formats.photos import Photos
+from placesbuild.learn.model_identity import run_folder
 from placesbuild.learn.runs import SEEN
 
 # Different digits and icons share hashes, so below this side only equal bytes mark a copy.
@@ -34,6 +35,14 @@ def seen_by(run: Path, photos: Photos) -> tuple[NDArray[np.bool_], NDArray[np.bo
     known, marks = _read(run), photos.marks(_SMALLEST_HASHED)
     trained, validated = (_near(marks, known[role]) for role in ("train", "val"))
     return trained, validated & ~trained
+
+
+def learned_by(models: Iterable[Path | str], photos: Photos) -> NDArray[np.bool_]:
+    """Which photos any of these models was trained on. Only a run can tell."""
+    learned = np.zeros(len(photos), bool)
+    for run in filter(None, map(run_folder, models)):
+        learned |= seen_by(run, photos)[0]
+    return learned
 
 
 def _near(marks: Hashes, known: Hashes) -> NDArray[np.bool_]:

@@ -63,6 +63,7 @@ def list_candidates(
     workspace: Path | str, *, status: str | None = None, category: str | None = None
 ) -> Iterator[Listed]:
     """Stream the catalogue in the order in which its origins were found."""
+    status = status and status.lower()
     if status is not None and status not in STATUSES:
         raise UsageError(f"'{status}' is not a status; choose from {', '.join(STATUSES)}.")
     with open_workspace(workspace) as opened:

@@ -22,7 +22,9 @@ from placesbuild.learn.classifier import probabilities
 from placesbuild.learn.models import Normalise, load_model, save_weights
 from placesbuild.learn.predict import predict
 from placesbuild.learn.training.start import starting_model
+from placesbuild.study.cross_eval import cross_eval
 from placesbuild.study.evaluate import evaluate
+from placesbuild.study.probe import probe
 from placesbuild.study.train import train
 from tests.learn.swatches import QUICK, RESNET, swatch, three_colours, write_swatches
 from tests.support import cli_json, encoded, picture, write_files
@@ -166,3 +168,19 @@ def test_predict_takes_files_and_folders(run, tmp_path):
     for path, message in (("a/bad.jpg", "no readable image"), ("none.jpg", "does not exist")):
         with pytest.raises(PlacesbuildError, match=message):
             predict(run, tmp_path / path)
+
+
+def test_probes_and_cross_eval_do_not_test_a_run_on_what_it_learned(run, colours, tmp_path):
+    options = {"models": [str(run)], "hash_only": True}
+    assert probe(colours, **options).notes == [
+        f"Not tested in {colours.name}, since a model was trained on them: 48 images."
+    ]
+    assert probe(colours, keep_overlap=True, **options).notes == []
+    others = three_colours(tmp_path / "others", first=100)
+    guarded, leaky = (
+        cross_eval([colours, others], model=str(run), hash_only=True, keep_overlap=keep, sizes=[5])
+        for keep in (False, True)
+    )
+    # Every answer is right, so the interval shows how many images were tested.
+    lows = [[cell.low for cell in result.accuracy["others"].values()] for result in (guarded, leaky)]
+    assert lows[0][0] < lows[1][0] - 0.1 and lows[0][1] == lows[1][1]

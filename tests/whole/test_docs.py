@@ -9,7 +9,7 @@ import pytest
 import typer
 
 from placesbuild.cli import app
-from tests.support import REPOSITORY, command_line, write_files
+from tests.support import REPOSITORY, cli, command_line, write_files
 
 PAGES = {path: path.read_text() for path in (REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md")))}
 GUIDE, LIBRARY = (PAGES[REPOSITORY / "docs" / name] for name in ("guide.md", "library.md"))
@@ -30,6 +30,10 @@ def test_every_command_and_option_is_documented(name):
     manual = "".join(PAGES.values())
     assert name in {words[0] for words in shown(manual)}
     assert {flag for flag in options(name) if not re.search(rf"{flag}(?![\w-])", manual)} == set()
+
+
+def test_the_list_of_commands_cuts_no_summary_short():
+    assert "...\n" not in cli("--help").stdout.partition("Commands:")[2]
 
 
 def test_documented_commands_use_only_options_that_exist():
