@@ -28,6 +28,14 @@ class Loose:
         ids = np.flatnonzero(~self.members.blank & (self.members.shorter_sides >= finder.SMALLEST_SIDE))
         return ids, self.members[ids].hashes
 
+    def read_features(self, ids: Ids) -> None:
+        """All at once, so that the images are read in their datasets' order."""
+        # Imported here so that a crawl's main process never loads the decoder.
+        from placesbuild.learn.copy_features import CopyFeatures
+        from placesbuild.learn.features import cache_features
+
+        cache_features(self.members[ids], CopyFeatures())
+
     def pictures(self, ids: Iterable[int]) -> Mapping[int, Picture]:
         return {id: self.members[id] for id in ids}
 
@@ -65,6 +73,7 @@ def _followers(loose: Loose, hash_only: bool) -> Ids:
     outranked = [id for id, copies in loose.links.items() if loose.best_first([id, *copies])[0] != id]
     ids = ids[~np.isin(ids, outranked)]
     if not hash_only and len(ids) > 1:
+        loose.read_features(ids)
         finder.confirm(loose, finder.propose_by_features(loose, ids, finder.index_features(loose, ids)))
     ranked = map(loose.best_first, components(list(loose.links), loose.links))
     return np.fromiter(((id, group[0]) for group in ranked for id in group), np.dtype((np.int64, 2)))

@@ -39,6 +39,7 @@ def find_in_pool(pool: Pool, photos: Photos, *, hash_only: bool) -> list[int]:
     pool_ids, pool_hashes = _hashes(pool)
     proposals = finder.propose_by_hash(np.r_[~ids, pool_ids], np.r_[hashes, pool_hashes], len(ids))
     if not hash_only and len(ids) and (index := _current_index(pool, fresh=False)):
+        outside.read_features(ids)
         proposals = np.r_[proposals, finder.propose_by_features(both, ~ids, index)]
     touched = finder.confirm(both, proposals[proposals[:, 1] >= 0])
     return [id for id in touched if id >= 0] + pool.ids_of(outside.members.digests())

@@ -116,6 +116,10 @@ class Photos(Sequence[Photo]):
         for start in range(0, len(self), _ROWS_AT_ONCE):
             yield from column[self.positions[start : start + _ROWS_AT_ONCE]].tolist()
 
+    def reading_order(self) -> Rows:
+        """The rows as their datasets store them. Parquet gives up one image only by unpacking its neighbours too."""
+        return self.positions.argsort(kind="stable")
+
     def record(self, row: int, measurement: bytes) -> None:
         """Store what `pack_measurement` gave."""
         start = int(self.positions[row]) * _RECORD.size

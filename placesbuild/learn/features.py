@@ -49,6 +49,7 @@ def embed(pictures: Sequence[Picture], extractor: Extractor) -> Features:
 
 def cache_features(pictures: Sequence[Picture], extractor: Extractor) -> None:
     """Compute the vectors that the cache lacks. `embed` can then fetch them a part at a time."""
+    pictures = pictures[pictures.reading_order()] if isinstance(pictures, Photos) else pictures
     with open_shelf("features", extractor.identity) as shelf:
         rows = _missing(pictures, shelf)
         if not len(rows):

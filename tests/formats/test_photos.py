@@ -1,11 +1,14 @@
 from collections import Counter
+from functools import partial
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from placesbuild import strata
+from placesbuild.formats import parquet
 from placesbuild.formats import photos as module
 from placesbuild.formats import survey as surveying
 from placesbuild.formats.dataset import SPLITS, Sample
@@ -15,6 +18,10 @@ from placesbuild.formats.survey import survey
 from placesbuild.imaging.measure import measure
 from placesbuild.imaging.measurement import EXTENSIONS, Measurement
 from placesbuild.imaging.refs import FileRef
+from placesbuild.learn.extractors import ModelFeatures
+from placesbuild.learn.features import embed
+from placesbuild.learn.preprocessing import Preprocessing
+from placesbuild.learn.training.pack import Pixels, pack
 from tests.support import encoded, picture, write_files
 
 QUICK = settings(derandomize=True, deadline=None, max_examples=60, database=None)
@@ -83,3 +90,19 @@ def test_a_survey_reads_only_what_is_new_changed_or_unreadable(tmp_path, empty_c
         changes = {}
         assert read == expected and found.reasons == ["not an image"] and found.unreadable[0].origin.endswith("3.jpg")
         assert [photo.measurement for photo in found.photos] == [measure(ref.read()) for ref in found.photos.refs()]
+
+
+def test_shuffled_photos_are_read_in_their_datasets_order(tmp_path, tiny, empty_cache, monkeypatch):
+    table = pyarrow.table({"image": [encoded(picture(seed)) for seed in range(40)], "label": ["a"] * 40})
+    pyarrow.parquet.write_table(table, tmp_path / "photos.parquet", row_group_size=4)
+    photos = survey(list_photos(open_dataset(tmp_path / "photos.parquet").samples())).photos
+    shuffled, layout = photos[photos.fingerprints.argsort()], Pixels(Preprocessing(16))
+    monkeypatch.setenv("PLACESBUILD_WORKERS", "1")
+    for work in (partial(embed, shuffled, ModelFeatures(tiny)), partial(pack, shuffled, layout)):
+        parquet._row_group.cache_clear()
+        work()
+        assert parquet._row_group.cache_info().misses == 10
+    expected = [layout(ref.read()) for ref in shuffled.refs()]
+    for room in (2**20, 0):
+        monkeypatch.setattr("placesbuild.learn.training.pack.LARGEST_IN_MEMORY", room)
+        assert list(map(bytes, pack(shuffled, layout))) == expected

@@ -76,10 +76,10 @@ def pack(photos: Photos, layout: Planes | Pixels) -> Records:
     """A row for each photo. A large pack is a memory map of a file in the cache, which later runs share."""
     shape = (len(photos), layout.length)
     if shape[0] * shape[1] <= LARGEST_IN_MEMORY:
-        records = bytearray()
-        for block in _encode(photos, layout):
-            records += block
-        return np.frombuffer(records, np.uint8).reshape(shape)
+        records = np.empty(shape, np.uint8)
+        for row, record in _encode(photos, layout):
+            records[row] = record
+        return records
     look = layout.preprocessing
     key = hashlib.sha256(repr((type(layout).__name__, look.size, look.crop, look.squash, layout.length)).encode())
     key.update(photos.fingerprints.data)
@@ -104,18 +104,22 @@ def _write(file: Path, photos: Photos, layout: Planes | Pixels) -> None:
         )
     try:
         with draft.open("wb") as stream:
-            stream.writelines(_encode(photos, layout))
+            for row, record in _encode(photos, layout):
+                stream.seek(row * layout.length)
+                stream.write(record.data)
         draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _encode(photos: Photos, layout: Planes | Pixels) -> Iterator[bytes]:
-    tasks = ((layout, refs) for refs in batches(photos.refs(), _BATCH))
+def _encode(photos: Photos, layout: Planes | Pixels) -> Iterator[tuple[int, Records]]:
+    """Each photo's row and record, in the order that is quickest to read."""
+    order = photos.reading_order()
+    blocks = parallel_map(_encode_batch, ((layout, refs) for refs in batches(photos[order].refs(), _BATCH)))
     with progress("Packing", len(photos)) as bar, reading_again():
-        for block in parallel_map(_encode_batch, tasks):
-            bar.update(len(block) // layout.length)
-            yield block
+        for rows, block in zip(batches(map(int, order), _BATCH), blocks, strict=True):
+            yield from zip(rows, np.frombuffer(block, np.uint8).reshape(len(rows), -1), strict=True)
+            bar.update(len(rows))
 
 
 def _encode_batch(task: tuple[Callable[[bytes], bytes], list[ImageRef]]) -> bytes:
