@@ -5,7 +5,6 @@ There are no image files, so commands that need pixels are timed until they ask 
 
 import argparse
 import os
-import signal
 import socket
 import subprocess
 import tempfile
@@ -52,7 +51,7 @@ def seconds_to_front_page(workspace: Path) -> float:
         link = process.stdout.readline().split()[-1]
         urllib.request.urlopen(f"{link}api/overview", b'{"reviewer": "benchmark"}').read()
         seconds = time.perf_counter() - start
-        process.send_signal(signal.SIGINT)
+        process.terminate()
         process.communicate()
     return seconds
 
@@ -76,7 +75,7 @@ def seconds_to_first_request(workspace: Path, waiting: int) -> float:
             with listener.accept()[0] as connection:
                 assert b"/robots.txt" in connection.recv(1000)
             seconds = time.perf_counter() - start
-            process.send_signal(signal.SIGINT)
+            process.terminate()
     return seconds
 
 
